@@ -9,6 +9,11 @@ test("the server's manifests are valid, and grant what each party needs and no m
   const ofKinds = (pattern) => objects.filter(({ kind }) => pattern.test(kind));
   const create = async (object, options) => t.client.create(await t.resourceOf(object.kind), object, options);
   for (const object of ofKinds(/Service|Deployment/)) await create(object, { dryRun: true });
+  const [{ args, ports }] = ofKinds(/Deployment/)[0].spec.template.spec.containers;
+  const published = ofKinds(/^Service$/)[0].spec.ports.map(
+    ({ targetPort }) => ports.find(({ name }) => name === targetPort).containerPort,
+  );
+  expect([published, args.slice(-2)]).toEqual([[8080], ['--listen=:8080', '--metrics-listen=:9090']]);
   const rbac = 'rbac.authorization.k8s.io';
   const bindings = ['view', 'edit', 'admin'].map((name) => ({
     apiVersion: `${rbac}/v1`,

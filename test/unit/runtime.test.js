@@ -1,8 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { parseAddress } from '../../src/cli/definitions/flags.ts';
+import { parseAddress, parseSize } from '../../src/cli/definitions/flags.ts';
 import { openSyncRecord } from '../../src/engine/record/sync-record.ts';
 import { ConflictBackoff, DEFAULT_CONFLICT_BACKOFF } from '../../src/runtime/conflict-backoff.ts';
+import { Log, Runtime, serve } from '../../src/runtime/index.ts';
 import { TokenBucket } from '../../src/runtime/rate-limit.ts';
 import { WorkQueue } from '../../src/runtime/work-queue.ts';
 import { pruneLimit } from '../../src/sync/plan-filters.ts';
@@ -127,6 +128,27 @@ test.each([
   ['[::1]:0', { host: '::1', port: 0 }],
   ['localhost:1', { host: 'localhost', port: 1 }],
 ])('the address %s', (text, address) => expect(parseAddress(text)).toEqual(address));
+
+test('a size is a quantity, and not a few bytes', () => {
+  expect(['1Mi', '1.5Gi', '20G'].map(parseSize)).toEqual([2 ** 20, 1.5 * 2 ** 30, 2e10]);
+  for (const text of ['', '10', '500m', '10GB', '-1Gi']) expect(() => parseSize(text), text).toThrow('such as 500Mi');
+});
+
+test('metrics with an address of their own are served only there', async (context) => {
+  const [logged, stop] = [[], new AbortController()];
+  context.onTestFinished(() => stop.abort());
+  const address = parseAddress('0');
+  await serve(
+    new Runtime(new Log((entry) => logged.push(entry))),
+    { address, metricsAddress: address },
+    () => [],
+    stop.signal,
+  );
+  const statuses = logged.flatMap(({ fields }) =>
+    ['/readyz', '/metrics'].map(async (path) => (await fetch(`http://${fields.address}${path}`)).status),
+  );
+  expect(await Promise.all(statuses)).toEqual([200, 404, 404, 200]);
+});
 
 test('a sync record of format 1 opens, and a newer one is refused', (context) => {
   const sample = sampleJson(context, 'sync-v1.json');

@@ -63,11 +63,8 @@ export class PullRequestController {
   readonly #reviews: WorkQueue;
 
   constructor(context: ServerContext, http: OutboundClient, reportFailure: ReportFailure) {
-    const {
-      runtime,
-      signal,
-      client: { clock },
-    } = context;
+    const { runtime, signal } = context;
+    const { clock } = context.client;
     this.#context = context;
     this.#http = http;
     this.#planner = new PullRequestPlanner(context);

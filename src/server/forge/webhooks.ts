@@ -47,11 +47,8 @@ export class WebhookReceiver {
   #heldBytes = 0;
 
   constructor(context: ServerContext, reportFailure: ReportFailure) {
-    const {
-      runtime,
-      signal,
-      client: { clock },
-    } = context;
+    const { runtime, signal } = context;
+    const { clock } = context.client;
     this.#context = context;
     this.#reportFailure = reportFailure;
     this.#secrets = new ExpiringCache(clock, SECRETS_LIFETIME);

@@ -44,11 +44,8 @@ export class Notifier {
   readonly #unrecorded = new Map<string, { uid: string | undefined; marks: Marks }>();
 
   constructor(context: ServerContext, receiversOf: (app: AppObject) => Receiver[], reportFailure: ReportFailure) {
-    const {
-      runtime,
-      signal,
-      client: { clock },
-    } = context;
+    const { runtime, signal } = context;
+    const { clock } = context.client;
     this.#context = context;
     this.#receiversOf = receiversOf;
     this.#limiter = new FairLimiter({ clock, slots: 16, patience: 1000 });
