@@ -384,7 +384,10 @@ export class AppReconciler {
     const { client, recorder } = this.#context;
     const undo = await undoOf(client, plan, { ...result, outcomes: [...this.#created.values()] });
     if (typeof undo === 'string') return false;
-    [this.#current, this.#rollbackCause] = [storedSource(undo), result.problems];
+    [this.#current, this.#rollbackCause] = [
+      storedSource(undo, Plan.dataOf(plan).parent?.history ?? []),
+      result.problems,
+    ];
     recorder.rolledBack(result.problems, failed.commit);
     recorder.fellBack(this.#current);
     this.enqueue();

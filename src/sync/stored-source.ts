@@ -23,16 +23,18 @@ export async function latestRevision({ client, app, config }: SyncContext): Prom
   const components = revision?.only?.filter((name) => config.components?.includes(name) ?? true) ?? config.components;
   if (!revision || components?.length === 0) return undefined;
   const desired = await desiredStateOf(client, app, revision, components);
-  const source = storedSource({ revision, desired, pruneOnly: new Set(), undoes: revision.undoes });
-  // A rollback by hand has the commit of the revision that it restores, but not its description.
-  const origin = history.findLast((one) => one.digest === revision.digest && versionOf(one));
-  return { ...source, commit: (origin && versionOf(origin)) ?? source.commit };
+  return storedSource({ revision, desired, pruneOnly: new Set(), undoes: revision.undoes }, history);
 }
 
-export function storedSource(undo: Omit<Undo, 'undoes'> & Pick<StoredSource, 'undoes'>): StoredSource {
+export function storedSource(
+  undo: Omit<Undo, 'undoes'> & Pick<StoredSource, 'undoes'>,
+  history: readonly StoredRevision[],
+): StoredSource {
   const { revision, desired, pruneOnly, undoes } = undo;
   const { description } = revision;
-  const commit = versionOf(revision) ?? commitOf(revision);
+  // A rollback by hand has the commit of the revision that it restores, but not its description.
+  const origin = [...history, revision].findLast((one) => one.digest === revision.digest && versionOf(one));
+  const commit = (origin && versionOf(origin)) ?? commitOf(revision);
   return { ...desired, revision: revision.number, description, commit, pruneOnly, undoes };
 }
 

@@ -7,6 +7,7 @@ import { Log, Runtime, serve } from '../../src/runtime/index.ts';
 import { TokenBucket } from '../../src/runtime/rate-limit.ts';
 import { WorkQueue } from '../../src/runtime/work-queue.ts';
 import { pruneLimit } from '../../src/sync/plan-filters.ts';
+import { storedSource } from '../../src/sync/stored-source.ts';
 import { manualClock } from '../support/clock.js';
 import { sampleJson } from '../support/samples.js';
 
@@ -129,6 +130,17 @@ test.each([
   ['localhost:1', { host: 'localhost', port: 1 }],
 ])('the address %s', (text, address) => expect(parseAddress(text)).toEqual(address));
 
+test('a revision that a rollback by hand has made stands for the version that it restored', () => {
+  const history = [
+    { number: 1, digest: 'a', description: 'source version 1.0.0' },
+    { number: 2, digest: 'b', description: 'source version 1.1.0' },
+    { number: 3, digest: 'a', description: 'rollback to 1' },
+    { number: 4, digest: 'c' },
+  ];
+  const versions = history.map((revision) => storedSource({ revision }, history).commit);
+  expect(versions).toEqual(['1.0.0', '1.1.0', '1.0.0', undefined]);
+});
+
 test('a size is a quantity, and not a few bytes', () => {
   expect(['1Mi', '1.5Gi', '20G'].map(parseSize)).toEqual([2 ** 20, 1.5 * 2 ** 30, 2e10]);
   for (const text of ['', '10', '500m', '10GB', '-1Gi']) expect(() => parseSize(text), text).toThrow('such as 500Mi');
@@ -144,8 +156,8 @@ test('metrics with an address of their own are served only there', async (contex
     () => [],
     stop.signal,
   );
-  const statuses = logged.flatMap(({ fields }) =>
-    ['/readyz', '/metrics'].map(async (path) => (await fetch(`http://${fields.address}${path}`)).status),
+  const statuses = logged.flatMap((entry) =>
+    ['/readyz', '/metrics'].map(async (path) => (await fetch(`http://${entry.address}${path}`)).status),
   );
   expect(await Promise.all(statuses)).toEqual([200, 404, 404, 200]);
 });
