@@ -5,7 +5,7 @@ import { childController, inBackground } from '../base/async.ts';
 import { scrubberFor } from '../objects/redact.ts';
 import { Log, Runtime, serve, type ListenAddress, type LogLevel, type Service } from '../runtime/index.ts';
 import type { Session } from './session.ts';
-import { LogView } from './views/log.ts';
+import { LogView, type Reword } from './views/log.ts';
 
 export interface ServiceFlags {
   output?: string;
@@ -20,12 +20,13 @@ export async function runService(
   session: Session,
   flags: ServiceFlags,
   start: (runtime: Runtime) => Promise<Service>,
+  reword?: Reword,
 ): Promise<0> {
   // V8 lets a heap grow to four times what is live. A process that runs for months should not keep that.
   setFlagsFromString('--heap-growing-percent=25');
   setFlagsFromString('--semi-space-growth-factor=1');
   const isJson = flags.output ? flags.output === 'json' : !session.err.isTerminal;
-  const view = new LogView(session.err, isJson, flags.logLevel ?? 'info');
+  const view = new LogView(session.err, isJson, flags.logLevel ?? 'info', reword);
   const runtime = new Runtime(new Log((entry) => view.write(entry)));
   session.onSlowPlugin = (command) => runtime.log.write('warn', 'waiting for the credential plugin', { command });
   // A hook may leave an error unhandled, which ends the process and may quote a Secret that the hook was sent.

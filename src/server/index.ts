@@ -15,6 +15,7 @@ export { sentenceOf } from './app/status.ts';
 export { APP_SET_LABEL } from './appset/types.ts';
 export { bookkeepingManager } from './bookkeeping.ts';
 export { RemoteClusters } from './clusters.ts';
+export { withFields } from './hints.ts';
 export { loadAppSetControls, loadImporter, loadServer, loadServerInstaller } from './lazy.ts';
 export { SERVER_NAMESPACE, type FittedMarkdown, type PlanReport, type ServerOptions } from './options.ts';
 export { readSecret } from './tenant.ts';

@@ -294,6 +294,8 @@ describe.concurrent('an App', () => {
     expect([await colourOf(t), await t.get('ConfigMap', 'planted', foreign), await t.get('ConfigMap', 'made')]).toEqual(
       [undefined, undefined, undefined],
     );
+    // The server has none of a command's flags for an App.
+    await s.server.logged('source refused', { namespace: t.ns, app: 'code', problems: /whoever runs the server can/ });
     const asServer = s.relay.requests.filter(
       ({ path, headers }) => path.includes(`/namespaces/${t.ns}`) && !headers['impersonate-user'],
     );

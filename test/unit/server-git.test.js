@@ -214,6 +214,19 @@ test.runIf(canRun('ssh'))("ssh gets the Secret's key and hosts, and none of the 
   expect([given.endsWith('\nfirst\nsecond\nhost key\n'), given.includes('SSH_AUTH_SOCK')]).toEqual([true, false]);
 });
 
+test.for([
+  ['@@@ WARNING: REMOTE HOST IDENTIFICATION HAS CHANGED! @@@\nHost key verification failed.', "the host's key is not"],
+  ['Load key "identity": error in libcrypto\ngit@host: Permission denied (publickey).', "the Secret's identity is not"],
+  ['git@host: Permission denied (publickey,keyboard-interactive).', 'the host does not accept'],
+])("ssh's refusal %j is put in the Secret's terms", async ([refusal, cause], context) => {
+  const bin = scratchFolder(context);
+  chmodSync(join(bin.write({ ssh: `#!/bin/sh\necho '${refusal}' >&2\nexit 255\n` }), 'ssh'), 0o755);
+  const t = sourceCache(context, { variables: { PATH: `${bin.folder}:${process.env.PATH}` } });
+  const login = { identity: 'key', known_hosts: 'host key' };
+  const heard = await t.subscribe({ git: { url: 'git@127.0.0.1:shop' } }, { login }).first;
+  expect(heard).toContain(`FetchFailed: cannot fetch git@127.0.0.1:shop: ${cause}`);
+});
+
 test('a URL that could reach something else is refused', async (context) => {
   const t = sourceCache(context, { hosts: ['127.0.0.1'], variables: { TRUEUP_GIT: '/dev/null/no-git-may-run' } });
   for (const [url, code] of [

@@ -1,8 +1,15 @@
 // server, and the command that installs it in a cluster.
 
-import { TrueupError } from '../../base/errors.ts';
+import { TrueupError, type Problem } from '../../base/errors.ts';
 import { checkName } from '../../objects/identity.ts';
-import { loadServer, loadServerInstaller, SERVER_NAMESPACE, type ServerOptions } from '../../server/index.ts';
+import type { LogEntry, Runtime, Service } from '../../runtime/index.ts';
+import {
+  loadServer,
+  loadServerInstaller,
+  SERVER_NAMESPACE,
+  withFields,
+  type ServerOptions,
+} from '../../server/index.ts';
 import { loadServerUi, uiRules } from '../../ui/index.ts';
 import type { ClusterFlags } from '../definitions/flags.ts';
 import { withFlagsThroughout } from '../hints/index.ts';
@@ -44,7 +51,7 @@ export async function serverCommand(session: Session, flags: ServerFlags & Servi
   const ui = uiSettingsOf(flags);
   if (ui && !flags.listen) throw new TrueupError({ code: 'InvalidArgument', message: '--ui needs --listen' });
   const { runServer } = await loadServer();
-  return runService(session, flags, async (runtime) => {
+  const start = async (runtime: Runtime): Promise<Service> => {
     const cluster = await session.connect(flags);
     const { context, server } = cluster;
     runtime.log.write('info', 'starting', { context, server, namespace: options.namespace });
@@ -59,7 +66,14 @@ export async function serverCommand(session: Session, flags: ServerFlags & Servi
     );
     const service = await runServer(runtime, cluster, options, session.signal);
     return { unready: () => service.unready(), stopped: Promise.all([service.stopped, web.stopped]).then(() => {}) };
-  });
+  };
+  return runService(session, flags, start, forAppOrOperator);
+}
+
+/** What a flag does for a command, a field does for an App. */
+function forAppOrOperator(entry: LogEntry): LogEntry {
+  if (entry.app === undefined) return withFlagsThroughout(entry);
+  return { ...entry, problems: (entry.problems as readonly Problem[] | undefined)?.map(withFields) };
 }
 
 /** The flags of `install server` itself, which are not passed on to the Pod. */

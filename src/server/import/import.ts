@@ -71,7 +71,8 @@ export async function importFromPeer(options: PeerImportOptions): Promise<PeerIm
     ...checkouts.unused.map((file) => ({
       code: 'SuspiciousSource',
       file,
-      message: 'is not used, since none of its remotes is the repository of a source that needs looking into',
+      message:
+        'the checkout is not used, since none of its remotes is the repository of a source that needs looking into',
     })),
     ...setupNotes(apps.flatMap(({ app }) => app ?? [])),
   ];

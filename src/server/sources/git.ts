@@ -21,7 +21,31 @@ import type { SourceLocator } from './types.ts';
 
 const REDIRECT_HINT = 'redirects are not followed, so give the URL that it leads to, which may end in .git';
 /** Git would next ask a person for a login, and complains that it cannot. */
-const UNAUTHORIZED = /fatal: (could not read Username|Authentication failed).*/s;
+const UNAUTHORIZED = /fatal: (could not read Username|Authentication failed)/;
+const LOGIN_REFUSED = { pattern: UNAUTHORIZED, cause: 'the host refuses the login', hint: LOGIN_HINT };
+const LOGIN_MISSING = {
+  pattern: UNAUTHORIZED,
+  cause: 'the host asks for a login',
+  hint: 'check the URL, or put a login in a Secret, and name that in source.secretRef',
+};
+/** ssh's own words are for somebody at a terminal, and name the server's files. The first that matches counts. */
+const SSH_REFUSALS = [
+  {
+    pattern: /Host key verification failed/,
+    cause: "the host's key is not the one in the Secret's known_hosts",
+    hint: 'find out why it is missing or has changed; `ssh-keyscan -p PORT HOST` prints the present one',
+  },
+  {
+    pattern: /Load key "/,
+    cause: "the Secret's identity is not a private key",
+    hint: 'store the file that does not end in .pub',
+  },
+  {
+    pattern: /Permission denied \(publickey/,
+    cause: "the host does not accept the Secret's identity",
+    hint: 'add its public key there; it must have no passphrase',
+  },
+];
 
 export function gitServerOf(url: string): URL {
   if (hasPassword(url)) throw loginInUrl();
@@ -45,23 +69,23 @@ export async function openGit(options: RemoteOptions): Promise<SourceRemote> {
     async fetch(refs, expectsNews) {
       const outcomes = await mirror
         .update(refs, expectsNews)
-        .catch((error: unknown) => Promise.reject(explained(error, options.credentials.authorization !== undefined)));
+        .catch((error: unknown) =>
+          Promise.reject(explained(error, url, options.credentials.authorization !== undefined)),
+        );
       return new Map([...outcomes].map(([ref, one]) => [ref, one instanceof Error ? one : known(one)]));
     },
     tidy: () => mirror.tidy(),
   };
 }
 
-function explained(error: unknown, hasLogin: boolean): unknown {
+function explained(error: unknown, url: string, hasLogin: boolean): unknown {
   if (!(error instanceof TrueupError)) return error;
-  const [cause, hint] = hasLogin
-    ? ['the host refuses the login', LOGIN_HINT]
-    : ['the host asks for a login', 'check the URL, or put a login in a Secret, and name that in source.secretRef'];
+  const refusals = [hasLogin ? LOGIN_REFUSED : LOGIN_MISSING, ...SSH_REFUSALS];
   return new TrueupError(
     error.problems.map((problem) => {
-      const { message } = problem;
-      if (UNAUTHORIZED.test(message)) return { ...problem, message: message.replace(UNAUTHORIZED, cause), hint };
-      return /returned error: 30\d/.test(message) ? { ...problem, hint: REDIRECT_HINT } : problem;
+      const refusal = refusals.find(({ pattern }) => pattern.test(problem.message));
+      if (refusal) return { ...problem, message: `cannot fetch ${url}: ${refusal.cause}`, hint: refusal.hint };
+      return /returned error: 30\d/.test(problem.message) ? { ...problem, hint: REDIRECT_HINT } : problem;
     }),
   );
 }
