@@ -14,6 +14,9 @@ const FIRST_CONNECTION_TIMEOUT = 1000;
 const STORAGE_ERROR =
   /etcd|rpc error|deadline exceeded|time(d )?out|connection|shutting down|HTTP 500|try again|not yet ready/i;
 
+/** Every cluster has this role, so an API server that lacks it has only just started. */
+const ROLES_NOT_LOADED = /"system:basic-user" not found/;
+
 /** For how many milliseconds a request that fails with this error is retried; 0 for not at all. */
 export function retryTimeoutFor(error: unknown, everConnected: boolean): number {
   if (error instanceof ConnectionError) return everConnected ? OUTAGE_TIMEOUT : FIRST_CONNECTION_TIMEOUT;
@@ -21,6 +24,7 @@ export function retryTimeoutFor(error: unknown, everConnected: boolean): number 
   if (error.unreachableWebhook) return WEBHOOK_TIMEOUT;
   if (error.isSchemaMismatch || error.isVersionGone || /too large|larger than max/.test(error.message)) return 0;
   if (error.status === 500) return STORAGE_ERROR.test(error.message) ? OUTAGE_TIMEOUT : INTERNAL_ERROR_TIMEOUT;
+  if (error.status === 403) return ROLES_NOT_LOADED.test(error.message) ? INTERNAL_ERROR_TIMEOUT : 0;
   if (error.status === 429) return THROTTLE_TIMEOUT;
   return [408, 502, 503, 504].includes(error.status) ? OUTAGE_TIMEOUT : 0;
 }

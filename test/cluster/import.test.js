@@ -157,6 +157,10 @@ describe.concurrent('import', () => {
     expect([flat.in, flat.approval, deep.approval, db.params]).toEqual(['apps', undefined, 'manual', { a: 1, b: 2 }]);
     expect(apps.map((app) => Object.keys(app).join())).toEqual(Array(3).fill('apiVersion,kind,metadata,spec'));
     expect(result.stderr).toMatch(/the Apps in apps run as the ServiceAccount default.*\n.*--service-account/);
+    t.write({ 'chart.yaml': application('db', { source: { repoURL: 'https://charts.example', chart: 'db' } }) });
+    expect(ok(await t.trueup('import argocd -f chart.yaml --checkout repository'))).toMatch(
+      /^# the checkout is not used/m,
+    );
     expect((await t.trueup('import argocd -f apps.yaml --checkout nowhere')).stderr).toContain(
       'nowhere: is not a git checkout',
     );

@@ -195,6 +195,7 @@ describe.concurrent('an App', () => {
     await becomes(t, 'red');
     const stale = await on(t, `approve ${reviewed.id}`);
     expect([stale.code, stale.stderr]).toEqual([2, expect.stringContaining(reviewed.id)]);
+    expect(stale.stderr).not.toContain('save a new plan');
     expect(await colourOf(t)).toBe('red');
 
     const always = { kind: 'deny', schedule: '* * * * *', duration: '2m', timeZone: 'Europe/Berlin' };

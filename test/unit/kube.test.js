@@ -43,6 +43,8 @@ test.for([
   [new ApiError(500, { message: 'failed to create typed patch object: timeout: expected string' }), false],
   [new ApiError(500, { message: 'etcdserver: request is too large' }), false],
   [new ApiError(403, {}), false],
+  [new ApiError(403, { message: 'RBAC: clusterrole.rbac.authorization.k8s.io "deployer" not found' }), false],
+  [new ApiError(403, { message: 'RBAC: [clusterrole.rbac.authorization.k8s.io "system:basic-user" not found]' }), true],
   [new TypeError('a bug'), false],
 ])('%s is retried: %s', ([error, isRetried]) => expect(retryTimeoutFor(error, true) > 0).toBe(isRetried));
 

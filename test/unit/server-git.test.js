@@ -1,13 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { toEvict } from '../../src/server/sources/disk-limit.ts';
 import { repositoryIdOf } from '../../src/server/sources/repository-id.ts';
+import { createRootFolder } from '../../src/server/sources/root-folder.ts';
 import { findIn, pathFolders } from '../../src/base/programs.ts';
 import { authority, certificate, serving } from '../support/certificates.js';
 import { canRun, gitServer, repository, sshKey } from '../support/git.js';
-import { eventually, scratchFolder } from '../support/process.js';
+import { eventually, run, scratchFolder } from '../support/process.js';
 import { said, sourceCache } from '../support/sources.js';
 
 /** A cache, and the repository `shop` on a server. */
@@ -342,12 +343,23 @@ test('a source that fills the disk is evicted once nobody reads it, and comes ba
   expect(t.logged).toMatchObject([{ message: 'source evicted' }]);
 });
 
+test("a killed server's sources are removed by the next, and a running one's are not", async (context) => {
+  const { folder, write } = scratchFolder(context);
+  write({ 'trueup-sources-killed/identity': 'key', 'trueup-sources-unknown/identity': 'key' });
+  const script = "require('net').createServer().listen('alive', () => process.kill(process.pid, 'SIGKILL'))";
+  await run(process.execPath, ['-e', script], { cwd: join(folder, 'trueup-sources-killed') });
+  const running = await createRootFolder(folder);
+  await (await createRootFolder(folder)).remove();
+  expect(readdirSync(folder).sort()).toEqual([basename(running.path), 'trueup-sources-unknown'].sort());
+  await running.remove();
+});
+
 test('sources that nobody uses are dropped', async (context) => {
   const t = sourceCache(context);
   // They fail before git runs, for want of a key.
   const all = Array.from({ length: 20 }, (_, i) => t.subscribe({ git: { url: `git@127.0.0.1:${i}` } }));
   await Promise.all(all.map((one) => one.first));
-  const kept = () => readdirSync(join(t.disk, readdirSync(t.disk)[0])).length;
+  const kept = () => readdirSync(join(t.disk, readdirSync(t.disk)[0])).filter((name) => name !== 'alive').length;
   expect(kept()).toBe(20);
   for (const one of all) one.leave();
   await eventually(() => kept() === 16);

@@ -29,7 +29,7 @@ export function approveCommand(
       throw new TrueupError({
         code: 'StalePlan',
         message: `the plan that waits is ${id}, and not ${wanted}`,
-        hint: 'review that one',
+        hint: 'review that one with --dry-run',
       });
 
     const shown: Line[] = [

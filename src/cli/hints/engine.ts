@@ -9,5 +9,6 @@ export const engine: Hints = {
   MembersOrphaned: '`trueup delete --sweep` finds it again',
   NeedsReplacement: 'pass --replace to delete it and create it again, or annotate it with trueup.dev/update: recreate',
   ParentLost: '--sweep finds members of kinds that are no longer declared',
-  StalePlan: 'save a new plan with `trueup diff --out`',
+  // A plan that waits for approval goes stale too, and is not saved.
+  StalePlan: ({ hint }) => (hint === 'save a new plan' ? { hint: `${hint} with \`trueup diff --out\`` } : {}),
 };

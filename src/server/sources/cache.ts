@@ -1,6 +1,6 @@
 // Fetches each source once for all that name it with the same credentials. See docs/server-sources.md.
 
-import { mkdtemp, realpath, rm } from 'node:fs/promises';
+import { mkdtemp } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { childController, inBackground, scoped, untilAborted } from '../../base/async.ts';
@@ -21,6 +21,7 @@ import { gitServerOf, openGit } from './git.ts';
 import { openArtifacts, registryOf } from './oci.ts';
 import type { RemoteOptions, SourceRemote } from './remote.ts';
 import { repositoryIdOf } from './repository-id.ts';
+import { createRootFolder, type RootFolder } from './root-folder.ts';
 import { SharedSource } from './shared-source.ts';
 import type { SnapshotHandler, SourceLocator, Sources, SourceSnapshot, SourceSubscription } from './types.ts';
 
@@ -66,7 +67,7 @@ export class SourceCache implements Sources {
   readonly #idle = new Map<SharedSource, { readonly timer: NodeJS.Timeout; readonly drop: () => void }>();
   /** The sources, by their folders. */
   readonly #folders = new Map<string, SharedSource>();
-  #root: Promise<string> | undefined;
+  #root: Promise<RootFolder> | undefined;
   #disk: DiskMonitor | undefined;
 
   constructor(runtime: Runtime, options: ServerOptions, signal: AbortSignal, limits: Partial<CacheLimits> = {}) {
@@ -78,7 +79,7 @@ export class SourceCache implements Sources {
     this.stopped = untilAborted(signal).then(async () => {
       for (const { timer } of this.#idle.values()) clearTimeout(timer);
       await Promise.all(this.#running);
-      await this.#root?.then((root) => rm(root, { recursive: true, force: true, maxRetries: 5 })).catch(() => {});
+      await this.#root?.then((root) => root.remove()).catch(() => {});
     });
   }
 
@@ -163,10 +164,7 @@ export class SourceCache implements Sources {
   }
 
   async #newFolder(): Promise<string> {
-    this.#root ??= mkdtemp(join(this.#options.variables.TMPDIR || tmpdir(), 'trueup-sources-')).then((path) =>
-      realpath(path),
-    );
-    const root = await this.#root;
+    const { path: root } = await (this.#root ??= createRootFolder(this.#options.variables.TMPDIR || tmpdir()));
     this.#disk ??= new DiskMonitor(root, {
       interval: this.#limits.measureInterval,
       env: this.#options.variables,
