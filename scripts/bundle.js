@@ -13,6 +13,7 @@ const shared = {
   external: [
     '@cfworker/json-schema',
     '@marcbachmann/cel-js',
+    '@peculiar/x509',
     'age-encryption',
     'croner',
     'diff',
@@ -23,6 +24,7 @@ const shared = {
     'picomatch',
     'prom-client',
     're2js',
+    'reflect-metadata',
     'semver',
     /^tar\//,
   ],
@@ -47,7 +49,13 @@ writeFileSync('dist/THIRD-PARTY-NOTICES', notices.join('\n'));
 // is CommonJS because Node starts that some 40 ms sooner.
 await build([
   webBundle,
-  { ...shared, input: ['src/index.ts', 'src/controller.ts'], output: { dir: 'dist' } },
+  { ...shared, input: ['src/index.ts', 'src/controller.ts', 'src/testing.ts'], output: { dir: 'dist' } },
+  // Only for Jest, whose own `require` cannot load an ES module. Node and bundlers take the other copy in both formats.
+  {
+    ...shared,
+    input: ['src/index.ts', 'src/controller.ts', 'src/testing.ts'],
+    output: { ...commonJs, dir: 'dist/commonjs', dynamicImportInCjs: false },
+  },
   // The server's renderer has a bundle of its own, so that it loads nothing that only the command needs.
   {
     ...shared,
@@ -62,6 +70,7 @@ await build([
       // For the tests, which call `main` in a process that is already warm.
       program: 'src/cli/program.ts',
       'module-worker': 'src/sources/formats/module-worker.ts',
+      'sandbox-supervisor': 'src/sandbox/supervisor.ts',
       'simulated-node': 'src/sandbox/simulated-node.ts',
     },
     plugins: [{ name: 'executable', writeBundle: () => chmodSync('dist/cli/trueup.cjs', 0o755) }],

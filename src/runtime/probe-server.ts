@@ -13,15 +13,18 @@ export interface ListenAddress {
   readonly port: number;
 }
 
+export interface ListenAddresses {
+  readonly listen?: ListenAddress | undefined;
+  /** The metrics are then served only here, so that the other address can be published. */
+  readonly metricsListen?: ListenAddress | undefined;
+}
+
 const MAX_REASONS = 100;
 
-/**
- * Serves until the signal is aborted. `unready` gives the service's reasons for not being ready. With `metricsAddress`,
- * the metrics are served only there, so that the other address can be published.
- */
+/** Serves until the signal is aborted. `unready` gives the service's reasons for not being ready. */
 export async function serve(
   runtime: Runtime,
-  { address, metricsAddress }: { address?: ListenAddress | undefined; metricsAddress?: ListenAddress | undefined },
+  { listen, metricsListen }: ListenAddresses,
   unready: () => string[],
   signal: AbortSignal,
 ): Promise<void> {
@@ -31,22 +34,22 @@ export async function serve(
       (text) => respond(response, 200, text, registry.contentType),
       (error: unknown) => respond(response, 500, `${messageOf(error)}\n`),
     );
-  const paths = metricsAddress ? '/healthz and /readyz' : '/healthz, /readyz and /metrics';
+  const paths = metricsListen ? '/healthz and /readyz' : '/healthz, /readyz and /metrics';
   const onRequest: RequestListener = (request, response) => {
     const path = pathOf(request);
     const route = runtime.routes.get(path);
     if (route) route(request, response);
     else if (path === '/healthz') void runtime.livenessFailures().then((reasons) => respondToProbe(response, reasons));
     else if (path === '/readyz') respondToProbe(response, [...runtime.readinessFailures(), ...unready()]);
-    else if (path === '/metrics' && !metricsAddress && !runtime.site?.isPublic(request)) sendMetrics(response);
+    else if (path === '/metrics' && !metricsListen && !runtime.site?.isPublic(request)) sendMetrics(response);
     else if (runtime.site) runtime.site.handle(request, response);
     else respond(response, 404, `there are ${paths}\n`);
   };
   const onMetricsRequest: RequestListener = (request, response) =>
     pathOf(request) === '/metrics' ? sendMetrics(response) : respond(response, 404, 'there is /metrics\n');
-  if (address) log.write('info', 'listening', { address: await listen(address, onRequest, signal) });
-  if (metricsAddress)
-    log.write('info', 'serving metrics', { address: await listen(metricsAddress, onMetricsRequest, signal) });
+  if (listen) log.write('info', 'listening', { address: await listenOn(listen, onRequest, signal) });
+  if (metricsListen)
+    log.write('info', 'serving metrics', { address: await listenOn(metricsListen, onMetricsRequest, signal) });
 }
 
 function pathOf({ url = '' }: IncomingMessage): string {
@@ -54,7 +57,7 @@ function pathOf({ url = '' }: IncomingMessage): string {
 }
 
 /** Resolves to the address with its real port. */
-async function listen(address: ListenAddress, listener: RequestListener, signal: AbortSignal): Promise<string> {
+async function listenOn(address: ListenAddress, listener: RequestListener, signal: AbortSignal): Promise<string> {
   const server = createServer(listener);
   try {
     await once(server.listen(address.port, address.host), 'listening');

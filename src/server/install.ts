@@ -57,6 +57,7 @@ export function serverManifests({ namespace, image, flags, moreRules = [] }: Ser
       rules,
       // For the forges' webhooks.
       servicePort: 80,
+      metricsPort: 9090,
       requests: { cpu: '250m', memory: '512Mi' },
       // Replicas share the work. Their number is left out, so that applying this again does not undo a scaling.
       rollout: { strategy: { type: 'RollingUpdate', rollingUpdate: { maxUnavailable: 0 } } },

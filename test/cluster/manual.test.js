@@ -7,6 +7,7 @@ import { ROOT } from '../../scripts/support/tools.js';
 import { chartFiles, inFolder } from '../support/charts.js';
 import { configMap } from '../support/objects.js';
 import { pictureOf } from '../support/picture.js';
+import { eventually } from '../support/process.js';
 import { blocksOf, ownReader } from '../support/reader.js';
 import { testMarker } from './marker.js';
 
@@ -150,6 +151,64 @@ describe('the manual', () => {
       spec,
     });
     await r.follow(context, takingOver);
+  });
+
+  test('admission', async (context) => {
+    const [policy, beside, tested] = examples('docs/admission.md', 'ts');
+    r.write({
+      'policy.ts': policy,
+      'pod.yaml': example('docs/admission.md', 'yaml'),
+      'policy/package.json': { type: 'module' },
+      'policy/policy.js': policy,
+      'policy/test.js': tested,
+      'policy/pool.ts': beside,
+      'policy/pool.yaml': { apiVersion: 'example.com/v1', kind: 'Pool', metadata: { name: 'a' }, spec: { size: 20 } },
+    });
+    await follow(context, 'docs/admission.md');
+    await r.must('node policy/test.js');
+    const [refusal, rendered] = blocksOf('docs/admission.md', 'text');
+    expect((await r.trueup('controller render -f policy.ts pod.yaml')).stderr).toBe(rendered);
+    const running = await r.start(context, 'trueup controller -f policy.ts -n default');
+    await running.ready();
+    expect(refusal).toContain((await r.shell('kubectl run web --image nginx:latest')).stderr);
+    await running.stop();
+    expect((await r.trueup('controller render -f policy/pool.ts policy/pool.yaml')).stderr).toContain('only admins');
+  });
+
+  test('operators in code, and their tests', async () => {
+    const [pool, gate, main] = examples('docs/controllers.md', 'ts');
+    const [hooks, inSandbox] = examples('docs/testing.md', 'ts');
+    const parent = (kind, spec) => ({ apiVersion: 'example.com/v1', kind, metadata: { name: 'a' }, spec });
+    r.write({
+      'code/package.json': { type: 'module' },
+      'code/website.js': readFileSync(join(r.folder, 'website.ts'), 'utf8'),
+      'code/pool.ts': pool,
+      'code/gate.ts': gate,
+      'code/parents.yaml': [parent('Pool'), parent('Gate', { open: true })],
+      'code/main.js': main.replace('await running.stopped', 'await running.ready(); process.kill(process.pid); $&'),
+      'code/hooks.js': hooks,
+      'code/sandbox.js': inSandbox.replace(
+        'sandbox.stop()',
+        "setTimeout(() => process.kill(process.pid, 'SIGKILL'), 200)",
+      ),
+    });
+    await r.must(`mkdir code/node_modules code/tmp && ln -s ${ROOT}/node_modules/zod code/node_modules`);
+    const rendered = await r.trueup('controller render -f code/gate.ts code/parents.yaml');
+    expect(rendered.stderr).toContain('"reason":"Open"');
+    await r.must('trueup install controller -f code/pool.ts --crds-only | kubectl create --dry-run=server -f -');
+    await r.must('node code/hooks.js');
+    expect(await r.shell('node code/main.js')).toMatchObject({
+      code: 0,
+      stderr: expect.stringMatching(/"leading"[^]*"stopped"/),
+    });
+
+    // The test's process is killed when it has passed, and its sandbox must go all the same.
+    const temporary = join(r.folder, 'code/tmp');
+    const options = { env: { TMPDIR: temporary, KUBECONFIG: '/nonexistent' } };
+    const killed = await r.shell('node --test --test-reporter tap code/sandbox.js', options);
+    expect(killed.all).toMatch(/^ok 1 - a Website becomes ready[^]*SIGKILL/m);
+    await eventually(() => readdirSync(temporary).length === 0);
+    expect(await r.must('ps -eww -o command=')).not.toContain(temporary);
   });
 
   test('state', async (context) => {

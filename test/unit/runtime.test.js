@@ -152,7 +152,7 @@ test('metrics with an address of their own are served only there', async (contex
   const address = parseAddress('0');
   await serve(
     new Runtime(new Log((entry) => logged.push(entry))),
-    { address, metricsAddress: address },
+    { listen: address, metricsListen: address },
     () => [],
     stop.signal,
   );

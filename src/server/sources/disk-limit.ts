@@ -59,7 +59,8 @@ export class DiskMonitor {
 
   async #run(): Promise<void> {
     const { interval, log, signal } = this.#options;
-    for (this.#isRunning = true; this.#isDue;) {
+    this.#isRunning = true;
+    while (this.#isDue) {
       await systemClock.sleep(interval, signal);
       this.#isDue = false;
       await this.#measure().catch(
