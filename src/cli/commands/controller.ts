@@ -50,7 +50,7 @@ export async function controllerCommand(session: Session, flags: Flags): Promise
   });
   return runService(session, { ...flags, ...loggingOf(flags) }, async (runtime) => {
     for (const address of [flags.metricsAddress, flags.healthProbeBindAddress])
-      await serve(runtime, { listen: address }, () => [], signal);
+      if (address) await serve(runtime, { listen: address }, () => [], signal);
     if (!['0', '', undefined].includes(flags.pprofAddress))
       runtime.log.write('warn', "--pprof-address has no effect; Node's own profiler is NODE_OPTIONS=--inspect");
     return start(runtime);
