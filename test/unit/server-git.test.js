@@ -223,7 +223,7 @@ test.for([
   const bin = scratchFolder(context);
   chmodSync(join(bin.write({ ssh: `#!/bin/sh\necho '${refusal}' >&2\nexit 255\n` }), 'ssh'), 0o755);
   const t = sourceCache(context, { variables: { PATH: `${bin.folder}:${process.env.PATH}` } });
-  const login = { identity: 'key', known_hosts: 'host key' };
+  const login = { identity: 'PRIVATE', known_hosts: 'host key' };
   const heard = await t.subscribe({ git: { url: 'git@127.0.0.1:shop' } }, { login }).first;
   expect(heard).toContain(`FetchFailed: cannot fetch git@127.0.0.1:shop: ${cause}`);
 });
