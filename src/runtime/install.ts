@@ -29,6 +29,8 @@ export interface Installation {
   readonly env?: Readonly<Record<string, string>>;
   /** The port of a Service that leads to the one that the process listens on. The default is no Service. */
   readonly servicePort?: number;
+  /** Where the process serves its metrics, so that the Service does not lead to them. */
+  readonly metricsPort?: number;
   /** Where the process serves admission webhooks. */
   readonly webhookPort?: number;
   readonly requests?: { readonly cpu: string; readonly memory: string };
@@ -130,17 +132,19 @@ export function compactRules(rights: readonly PolicyRule[]): object[] {
 }
 
 function deploymentSpec(installation: Installation, labels: object): object {
-  const { name, image = `trueup:${VERSION}`, args, volumes = [], env = {}, webhookPort } = installation;
+  const { name, image = `trueup:${VERSION}`, args, volumes = [], env = {}, metricsPort, webhookPort } = installation;
   const { requests = { cpu: '50m', memory: '192Mi' }, rollout = ONE_LEADER } = installation;
   const mounts = [{ mountPath: '/tmp', volume: { name: 'tmp', emptyDir: {} } }, ...volumes];
+  const addresses = [`--listen=:${PORT}`, ...(metricsPort ? [`--metrics-listen=:${metricsPort}`] : [])];
   const container = {
     name: 'trueup',
     image,
     // Escaped, since the kubelet expands $(NAME) in arguments.
-    args: [...args, `--listen=:${PORT}`].map((arg) => arg.replace(/\$(?=[($])/g, '$$$$')),
+    args: [...args, ...addresses].map((arg) => arg.replace(/\$(?=[($])/g, '$$$$')),
     env: Object.entries({ HOME: '/tmp', ...env }).map(([variable, value]) => ({ name: variable, value })),
     ports: [
       { name: 'http', containerPort: PORT },
+      ...(metricsPort ? [{ name: 'metrics', containerPort: metricsPort }] : []),
       ...(webhookPort ? [{ name: 'webhooks', containerPort: webhookPort }] : []),
     ],
     livenessProbe: {

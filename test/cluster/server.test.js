@@ -195,6 +195,7 @@ describe.concurrent('an App', () => {
     await becomes(t, 'red');
     const stale = await on(t, `approve ${reviewed.id}`);
     expect([stale.code, stale.stderr]).toEqual([2, expect.stringContaining(reviewed.id)]);
+    expect(stale.stderr).not.toContain('save a new plan');
     expect(await colourOf(t)).toBe('red');
 
     const always = { kind: 'deny', schedule: '* * * * *', duration: '2m', timeZone: 'Europe/Berlin' };
@@ -294,6 +295,8 @@ describe.concurrent('an App', () => {
     expect([await colourOf(t), await t.get('ConfigMap', 'planted', foreign), await t.get('ConfigMap', 'made')]).toEqual(
       [undefined, undefined, undefined],
     );
+    // The server has none of a command's flags for an App.
+    await s.server.logged('source refused', { namespace: t.ns, app: 'code', problems: /whoever runs the server can/ });
     const asServer = s.relay.requests.filter(
       ({ path, headers }) => path.includes(`/namespaces/${t.ns}`) && !headers['impersonate-user'],
     );

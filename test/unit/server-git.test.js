@@ -1,12 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { expect, test } from 'vitest';
+import { toEvict } from '../../src/server/sources/disk-limit.ts';
 import { repositoryIdOf } from '../../src/server/sources/repository-id.ts';
+import { createRootFolder } from '../../src/server/sources/root-folder.ts';
 import { findIn, pathFolders } from '../../src/base/programs.ts';
 import { authority, certificate, serving } from '../support/certificates.js';
 import { canRun, gitServer, repository, sshKey } from '../support/git.js';
-import { eventually, scratchFolder } from '../support/process.js';
+import { eventually, run, scratchFolder } from '../support/process.js';
 import { said, sourceCache } from '../support/sources.js';
 
 /** A cache, and the repository `shop` on a server. */
@@ -213,6 +215,19 @@ test.runIf(canRun('ssh'))("ssh gets the Secret's key and hosts, and none of the 
   expect([given.endsWith('\nfirst\nsecond\nhost key\n'), given.includes('SSH_AUTH_SOCK')]).toEqual([true, false]);
 });
 
+test.for([
+  ['@@@ WARNING: REMOTE HOST IDENTIFICATION HAS CHANGED! @@@\nHost key verification failed.', "the host's key is not"],
+  ['Load key "identity": error in libcrypto\ngit@host: Permission denied (publickey).', "the Secret's identity is not"],
+  ['git@host: Permission denied (publickey,keyboard-interactive).', 'the host does not accept'],
+])("ssh's refusal %j is put in the Secret's terms", async ([refusal, cause], context) => {
+  const bin = scratchFolder(context);
+  chmodSync(join(bin.write({ ssh: `#!/bin/sh\necho '${refusal}' >&2\nexit 255\n` }), 'ssh'), 0o755);
+  const t = sourceCache(context, { variables: { PATH: `${bin.folder}:${process.env.PATH}` } });
+  const login = { identity: 'PRIVATE', known_hosts: 'host key' };
+  const heard = await t.subscribe({ git: { url: 'git@127.0.0.1:shop' } }, { login }).first;
+  expect(heard).toContain(`FetchFailed: cannot fetch git@127.0.0.1:shop: ${cause}`);
+});
+
 test('a URL that could reach something else is refused', async (context) => {
   const t = sourceCache(context, { hosts: ['127.0.0.1'], variables: { TRUEUP_GIT: '/dev/null/no-git-may-run' } });
   for (const [url, code] of [
@@ -289,12 +304,62 @@ test('what is too large is refused before it is written, and old commits leave t
   expect(await other.read('a')).toBe('');
 });
 
+test.each([
+  ['nothing within the limit', ['a 5', 'b 5'], []],
+  ['an unused source first', ['a 9', ' 1', ' 2'], [' 2']],
+  ['the largest of the heaviest namespace', ['a 5', 'b 3', 'b 4'], ['b 4']],
+  ['as many as it takes', ['a 7', 'a 6', 'b 8'], ['a 7', 'b 8']],
+  ['not what a lighter namespace shares', ['a,b 8', 'b 2', 'b 3'], ['b 3']],
+])('a full disk evicts %s', (_, sources, evicted) => {
+  const users = sources.map((name) => {
+    const [namespaces, bytes] = name.split(' ');
+    return { name, namespaces: new Set(namespaces.match(/\w/g)), bytes: Number(bytes) };
+  });
+  expect(toEvict(users, 10).map(({ name }) => name)).toEqual(evicted);
+});
+
+test('a source that fills the disk is evicted once nobody reads it, and comes back later', async (context) => {
+  const t = await served(context, { maxSourceDisk: 3 * 2 ** 19, limits: { measureInterval: 10, evictionTime: 1000 } });
+  const modest = await repository(t, 'host/modest');
+  const [kept] = await Promise.all([modest.commit({ a: 'kept' }), t.repo.commit({ big: randomBytes(2 ** 20) })]);
+  const [big, other] = [
+    t.follow('main'),
+    t.subscribe({ git: { url: `${t.site.url}/modest` } }, { namespace: 'other' }),
+  ];
+  await Promise.all([big.first, other.first]);
+  const old = big.snapshot;
+  await big.withTree(async ({ folder }) => {
+    await eventually(() => t.logged.length > 0);
+    await expect(big.read('big')).rejects.toThrow('disk for sources is full');
+    expect(statSync(join(folder, 'big')).size).toBe(2 ** 20);
+  });
+  await eventually(() => filesIn(t.disk, /big$|\.pack$/).length === 1);
+  expect([await other.refresh(), await other.read('a')]).toEqual([kept, 'kept']);
+
+  const mended = await t.repo.commit({ big: 'small' });
+  await eventually(async () => (await big.refresh()) === mended);
+  expect(await big.read('big')).toBe('small');
+  await expect(old.withTree(context.signal, async () => {})).rejects.toThrow('disk for sources is full');
+  expect(t.logged).toMatchObject([{ message: 'source evicted' }]);
+});
+
+test("a killed server's sources are removed by the next, and a running one's are not", async (context) => {
+  const { folder, write } = scratchFolder(context);
+  write({ 'trueup-sources-killed/identity': 'key', 'trueup-sources-unknown/identity': 'key' });
+  const script = "require('net').createServer().listen('alive', () => process.kill(process.pid, 'SIGKILL'))";
+  await run(process.execPath, ['-e', script], { cwd: join(folder, 'trueup-sources-killed') });
+  const running = await createRootFolder(folder);
+  await (await createRootFolder(folder)).remove();
+  expect(readdirSync(folder).sort()).toEqual([basename(running.path), 'trueup-sources-unknown'].sort());
+  await running.remove();
+});
+
 test('sources that nobody uses are dropped', async (context) => {
   const t = sourceCache(context);
   // They fail before git runs, for want of a key.
   const all = Array.from({ length: 20 }, (_, i) => t.subscribe({ git: { url: `git@127.0.0.1:${i}` } }));
   await Promise.all(all.map((one) => one.first));
-  const kept = () => readdirSync(join(t.disk, readdirSync(t.disk)[0])).length;
+  const kept = () => readdirSync(join(t.disk, readdirSync(t.disk)[0])).filter((name) => name !== 'alive').length;
   expect(kept()).toBe(20);
   for (const one of all) one.leave();
   await eventually(() => kept() === 16);
