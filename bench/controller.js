@@ -1,4 +1,4 @@
-// npm run bench:controller -- [--parents N] [--only webhook,process] [--changes N]
+// npm run bench:controller -- [--parents N] [--only webhook,process] [--changes N] [--convergence]
 
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
@@ -7,30 +7,27 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { TRUEUP } from '../scripts/support/tools.js';
+import { converge, describeConvergence, inParallel } from './convergence.js';
 import { desired, RESYNC_SECONDS } from './family.js';
 import { onFreshControlPlane } from './measure.js';
 import { bareClient, spread, startService, tally } from './service.js';
 
 const option = (value) => ({ type: 'string', default: value });
 const { values } = parseArgs({
-  options: { parents: option('1000'), only: option('webhook,process'), changes: option('600') },
+  options: {
+    parents: option('1000'),
+    only: option('webhook,process'),
+    changes: option('600'),
+    convergence: { type: 'boolean' },
+  },
 });
 const [count, changes] = [Number(values.parents), Number(values.changes)];
 const FILE = join(import.meta.dirname, 'family.js');
 const FAMILIES = '/apis/bench.example/v1/namespaces/default/families';
 const CHANGES_A_SECOND = 20;
 
-async function inParallel(items, task) {
-  const waiting = items.values();
-  await Promise.all(
-    Array.from({ length: 64 }, async () => {
-      for (const item of waiting) await task(item);
-    }),
-  );
-}
-
-/** `converge` starts the work. The clock stops when the last parent has its status. */
-function withParents(converge) {
+/** `task` gets `timed`, whose clock stops when the last parent has its status. */
+function withParents(task) {
   return onFreshControlPlane({}, async (_, { sandbox, requestsDuring }) => {
     const client = bareClient(sandbox);
     const printed = (...flags) =>
@@ -57,18 +54,13 @@ function withParents(converge) {
       FAMILIES,
       ({ object }) => object.status && waiting.delete(object.metadata.name),
     );
-    const converged = async () => {
-      const started = performance.now();
-      while (waiting.size > 0) await sleep(10);
-      stopWatching();
-      return (performance.now() - started) / 1000;
-    };
-    return converge({ client, parents, converged, sandbox, requestsDuring }).finally(client.close);
+    const timed = (start) => converge(sandbox, waiting, start).finally(stopWatching);
+    return task({ client, parents, timed, sandbox, requestsDuring }).finally(client.close);
   });
 }
 
-async function bare({ client, parents, converged }) {
-  const writing = inParallel(parents, async (parent) => {
+function writeBarely(client, parents) {
+  return inParallel(parents, async (parent) => {
     const { apiVersion, kind, metadata } = parent;
     const { children, status } = desired(parent);
     const ownerReferences = [
@@ -87,8 +79,6 @@ async function bare({ client, parents, converged }) {
       status: { ...status, observedGeneration: 1 },
     });
   });
-  const [seconds] = await Promise.all([converged(), writing]);
-  return seconds;
 }
 
 async function serveHook(client) {
@@ -130,20 +120,22 @@ async function latencies(client) {
 }
 
 console.log(`${count} parents of 3 children, Node ${process.version}`);
-const floor = await withParents(bare);
-console.log(`a bare client: ${floor.toFixed(1)} s`);
+const floor = await withParents(({ client, parents, timed }) => timed(() => writeBarely(client, parents)));
+console.log(describeConvergence('a bare client', floor));
 for (const mode of values.only.split(',')) {
-  await withParents(async ({ client, converged, sandbox, requestsDuring }) => {
+  await withParents(async ({ client, timed, sandbox, requestsDuring }) => {
     if (mode === 'webhook') await serveHook(client);
-    const controller = await startService(['controller', ...(mode === 'webhook' ? [] : ['-f', FILE])], sandbox.env);
+    const args = ['controller', ...(mode === 'webhook' ? [] : ['-f', FILE])];
+    let run;
+    const first = await requestsDuring(async () => (run = await timed(() => startService(args, sandbox.env))));
+    const controller = run.service;
     try {
-      const seconds = await converged();
-      console.log(
-        `${mode}: converged in ${seconds.toFixed(1)} s, from the start of the process; ${(seconds / floor).toFixed(2)} times the bare client`,
-      );
-      await sleep(3000);
       const syncs = async () =>
         Number(/^workqueue_work_duration_seconds_count\S* (\d+)/m.exec(await controller.metrics())[1]);
+      console.log(describeConvergence(mode, run, floor));
+      console.log(`${mode}: requests until then: ${tally(first)}`);
+      if (values.convergence) return;
+      await sleep(3000);
       const before = await syncs();
       const requests = await requestsDuring(() => sleep(RESYNC_SECONDS * 2000));
       console.log(`${mode}: requests during ${(await syncs()) - before} syncs at rest: ${tally(requests)}`);

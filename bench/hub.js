@@ -1,21 +1,21 @@
 // npm run bench:hub -- [--members N] [--objects N] [--changes N] [--rate CHANGES_A_SECOND] [--rest SECONDS]
+//                      [--convergence]
 
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { startSandbox } from '../scripts/support/sandbox.js';
 import { TRUEUP } from '../scripts/support/tools.js';
+import { propagateBarely, sourcesOf } from './bare-hub.js';
+import { converge, describeConvergence } from './convergence.js';
 import { timed } from './measure.js';
-import { bareClient, percentile, spread, startService } from './service.js';
+import { bareClient, percentile, spread, startService, tally } from './service.js';
 import { workload } from './workload.js';
 
 const DEFAULTS = { members: '5', objects: '1000', changes: '300', rate: '5', rest: '30' };
-const { values } = parseArgs({
-  options: Object.fromEntries(
-    Object.entries(DEFAULTS).map(([name, value]) => [name, { type: 'string', default: value }]),
-  ),
-});
+const numbers = Object.entries(DEFAULTS).map(([name, value]) => [name, { type: 'string', default: value }]);
+const { values } = parseArgs({ options: { ...Object.fromEntries(numbers), convergence: { type: 'boolean' } } });
 const [count, objects, changes, rate, rest] = Object.keys(DEFAULTS).map((name) => Number(values[name]));
 const names = Array.from({ length: count }, (_, index) => `member-${index}`);
 const RBAC = 'rbac.authorization.k8s.io/v1';
@@ -51,32 +51,68 @@ const CHANGED = [
   ['/api/v1', 'secrets'],
 ];
 
-const AUDIT = { apiVersion: 'audit.k8s.io/v1', kind: 'Policy', omitStages: ['RequestReceived'] };
-const sandbox = await startSandbox({
-  hub: 'hub',
-  names,
-  apiServerArgs: (folder) => {
-    const rules = [
-      { level: 'None', users: ['sandbox', 'system:apiserver'] },
-      { level: 'Metadata', verbs: ['create', 'update', 'patch', 'delete'] },
-    ];
-    writeFileSync(join(folder, 'audit.json'), JSON.stringify({ ...AUDIT, rules }));
-    return [`--audit-policy-file=${join(folder, 'audit.json')}`, `--audit-log-path=${join(folder, 'audit.log')}`];
-  },
-});
-const log = join(sandbox.folder, 'audit.log');
-const writes = () => (existsSync(log) ? readFileSync(log, 'utf8').split('\n').length : 0);
-const trueup = async (...args) => {
-  const { code, stderr } = await timed([process.execPath, TRUEUP, ...args, '--context', 'hub'], sandbox.env);
-  if (code !== 0) throw new Error(stderr);
+const AUDIT = {
+  apiVersion: 'audit.k8s.io/v1',
+  kind: 'Policy',
+  omitStages: ['RequestReceived'],
+  rules: [
+    { level: 'None', users: ['sandbox', 'system:apiserver'] },
+    { level: 'Metadata', verbs: ['create', 'update', 'patch', 'delete'] },
+  ],
 };
-const contexts = JSON.parse(readFileSync(sandbox.kubeconfig, 'utf8')).clusters.map(({ name }) => name);
-let [hub, ...members] = [];
+
+function apiServerArgs(folder) {
+  writeFileSync(join(folder, 'audit.json'), JSON.stringify(AUDIT));
+  return [`--audit-policy-file=${join(folder, 'audit.json')}`, `--audit-log-path=${join(folder, 'audit.log')}`];
+}
+
+/** Fresh control planes, where the members have joined and the hub has the sources and their policy. */
+async function withFleet(task) {
+  const sandbox = await startSandbox({ hub: 'hub', names, apiServerArgs });
+  const trueup = async (...args) => {
+    const { code, stderr } = await timed([process.execPath, TRUEUP, ...args, '--context', 'hub'], sandbox.env);
+    if (code !== 0) throw new Error(stderr);
+  };
+  const contexts = JSON.parse(readFileSync(sandbox.kubeconfig, 'utf8')).clusters.map(({ name }) => name);
+  const [hub, ...members] = ['hub', ...names].map((name) => bareClient(sandbox, contexts.indexOf(name)));
+  try {
+    for (const name of names) await trueup('hub', 'join', name, '--member-context', name);
+    writeFileSync(join(sandbox.folder, 'app.yaml'), `${workload(objects, 0)}---\n${JSON.stringify(POLICY)}\n`);
+    await trueup('apply', '-a', 'bench', '-f', join(sandbox.folder, 'app.yaml'));
+    return await task({ sandbox, hub, members, sources: await sourcesOf(hub, POLICY.spec.resources) });
+  } finally {
+    for (const client of [hub, ...members]) client.close();
+    await sandbox.down();
+  }
+}
+
+/** Every write to any of the API servers so far, as a line of JSON. */
+const writesIn = ({ folder }) => readFileSync(join(folder, 'audit.log'), 'utf8').split('\n').slice(0, -1);
+
+async function measured(sandbox, waiting, start) {
+  const before = writesIn(sandbox).length;
+  const run = await converge(sandbox, waiting, start);
+  const writes = writesIn(sandbox).slice(before);
+  return { ...run, writes: writes.map((line) => JSON.parse(line)) };
+}
+
+/** The clock stops when the stored status of the last FederatedObject says that every member has its copy. */
+async function untilCopied({ sandbox, hub, sources }, start) {
+  const waiting = new Set(sources.map(({ metadata }) => metadata.uid));
+  const onEvent = ({ object: { metadata, status } }) => {
+    if (status?.clusters?.filter((copy) => copy.status === 'OK').length === count)
+      waiting.delete(metadata.ownerReferences[0].uid);
+  };
+  const paths = ['federatedobjects', 'clusterfederatedobjects'].map((plural) => `/apis/trueup.dev/v1/${plural}`);
+  const watches = await Promise.all(paths.map((path) => hub.watch(path, onEvent)));
+  return measured(sandbox, waiting, start).finally(() => watches.forEach((stop) => stop()));
+}
+
 const open = new Map();
-let [service, serial] = [undefined, 0];
+let serial = 0;
 
 /** From sending a change to the hub, until watchers have seen it in `reached` members. */
-async function latencies(reached) {
+async function latencies(hub, reached) {
   const [copied, heard, started] = [[], [], performance.now()];
   for (let sent = 0; sent < changes; sent++) {
     await sleep(started + (sent * 1000) / rate - performance.now());
@@ -90,7 +126,7 @@ async function latencies(reached) {
   return `${spread(copied)}; ${changes - copied.length} not copied; ${ratio} times a watcher on the hub`;
 }
 
-function onChange(client, { object }) {
+function onChange(hub, client, { object }) {
   const change = open.get(object.metadata.labels?.change);
   if (!change || change.seen.has(client)) return;
   change.seen.add(client);
@@ -99,49 +135,49 @@ function onChange(client, { object }) {
     change.copied.push(performance.now() - change.sent);
 }
 
-async function untilCopied() {
-  const copies = async () =>
-    [...(await service.metrics()).matchAll(/^trueup_hub_copies.*"OK"} (\d+)/gm)].reduce(
-      (sum, [, some]) => sum + Number(some),
-      0,
-    );
-  while ((await copies()) < objects * count) await sleep(1000);
+function report(title, run, floor) {
+  console.log(describeConvergence(title, run, floor));
+  console.log(`${title}: ${run.writes.length} writes: ${tally(run.writes)}`);
 }
 
-try {
-  for (const name of names) await trueup('hub', 'join', name, '--member-context', name);
-  writeFileSync(join(sandbox.folder, 'app.yaml'), `${workload(objects, 0)}---\n${JSON.stringify(POLICY)}\n`);
-  await trueup('apply', '-a', 'bench', '-f', join(sandbox.folder, 'app.yaml'));
-  const started = performance.now();
-  service = await startService(['hub', '--context', 'hub'], sandbox.env);
-  await untilCopied();
-  console.log(
-    `${objects} objects to ${count} members in ${((performance.now() - started) / 1000).toFixed(0)} s, Node ${process.version}`,
-  );
-  for (let before; before !== writes(); await sleep(5000)) before = writes();
-  let before = writes();
-  await sleep(rest * 1000);
-  console.log(`writes in ${rest} s at rest: ${writes() - before}`);
+console.log(`${objects} objects to ${count} members, Node ${process.version}`);
+const floor = await withFleet((fleet) => {
+  const members = new Map(names.map((name, index) => [name, fleet.members[index]]));
+  return measured(fleet.sandbox, new Set(), () => propagateBarely(fleet.hub, members, fleet.sources));
+});
+report('a bare client', floor);
 
-  // Only now, since the server closes a connection that is idle.
-  [hub, ...members] = ['hub', ...names].map((name) => bareClient(sandbox, contexts.indexOf(name)));
-  for (const client of [hub, ...members])
-    for (const [root, plural] of CHANGED) await client.watch(`${root}/${plural}`, (event) => onChange(client, event));
-  console.log(`from a change to its last copy: ${await latencies(count)}`);
-  console.log(`peak memory: ${service.peakMemory().toFixed(0)} MB`);
+await withFleet(async (fleet) => {
+  const { sandbox, hub, members } = fleet;
+  const start = () => startService(['hub', '--context', 'hub'], sandbox.env);
+  const writes = () => writesIn(sandbox).length;
+  const run = await untilCopied(fleet, start);
+  let { service } = run;
+  try {
+    report('the hub', run, floor);
+    if (values.convergence) return;
+    for (let before; before !== writes(); await sleep(5000)) before = writes();
+    let before = writes();
+    await sleep(rest * 1000);
+    console.log(`writes in ${rest} s at rest: ${writes() - before}`);
 
-  await service.stop();
-  before = writes();
-  service = await startService(['hub', '--context', 'hub'], sandbox.env);
-  await sleep(15_000);
-  console.log(`writes after a restart: ${writes() - before}`);
+    for (const client of [hub, ...members])
+      for (const [root, plural] of CHANGED)
+        await client.watch(`${root}/${plural}`, (event) => onChange(hub, client, event));
+    console.log(`from a change to its last copy: ${await latencies(hub, count)}`);
+    console.log(`peak memory: ${service.peakMemory().toFixed(0)} MB`);
 
-  members.at(-1).close();
-  await sandbox.command('stop', names.at(-1));
-  console.log(`the same, from the moment that a member is stopped: ${await latencies(count - 1)}`);
-  console.log(`peak memory since the restart: ${service.peakMemory().toFixed(0)} MB`);
-} finally {
-  for (const client of [hub, ...members]) client?.close();
-  await service?.stop();
-  await sandbox.down();
-}
+    await service.stop();
+    before = writes();
+    service = await start();
+    await sleep(15_000);
+    console.log(`writes after a restart: ${writes() - before}`);
+
+    members.at(-1).close();
+    await sandbox.command('stop', names.at(-1));
+    console.log(`the same, from the moment that a member is stopped: ${await latencies(hub, count - 1)}`);
+    console.log(`peak memory since the restart: ${service.peakMemory().toFixed(0)} MB`);
+  } finally {
+    await service.stop();
+  }
+});

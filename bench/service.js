@@ -27,6 +27,7 @@ export async function startService(args, env) {
     return fetch(`http://${address}${path}`);
   };
   return {
+    pid: child.pid,
     /** Linux only. */
     memory: () => megabytes('VmRSS'),
     peakMemory: () => megabytes('VmHWM'),
@@ -49,7 +50,8 @@ export const spread = (milliseconds) =>
 export function tally(requests) {
   const counts = new Map();
   for (const { verb, objectRef } of requests) {
-    const kind = verb === 'watch' ? verb : `${verb} ${objectRef?.resource}`;
+    const target = [objectRef?.resource ?? 'discovery', objectRef?.subresource].filter(Boolean).join('/');
+    const kind = verb === 'watch' ? verb : `${verb} ${target}`;
     counts.set(kind, (counts.get(kind) ?? 0) + 1);
   }
   return [...counts].map((entry) => entry.join(' ')).join(', ') || 'none';

@@ -7,12 +7,12 @@ import { createInterface } from 'node:readline';
 export function bareClient({ kubeconfig }, index = 0) {
   const { clusters, users } = JSON.parse(readFileSync(kubeconfig, 'utf8'));
   const { server, 'certificate-authority': file, 'certificate-authority-data': data } = clusters[index].cluster;
-  const options = { ca: data ? Buffer.from(data, 'base64') : readFileSync(file), maxSessionMemory: 1000 };
-  let session = connect(server, options);
-  // The server closes a connection that has been idle for 90 seconds.
-  const current = () => (session.closed || session.destroyed ? (session = connect(server, options)) : session);
+  const session = connect(server, {
+    ca: data ? Buffer.from(data, 'base64') : readFileSync(file),
+    maxSessionMemory: 1000,
+  });
   const open = (method, path, type) =>
-    current().request({
+    session.request({
       ':method': method,
       ':path': path,
       authorization: `Bearer ${users[index].user.token}`,
@@ -20,12 +20,12 @@ export function bareClient({ kubeconfig }, index = 0) {
       ...(type && { 'content-type': type }),
     });
   return {
-    async send(method, path, body) {
-      const stream = open(
-        method,
-        path,
-        body && (method === 'PATCH' ? 'application/merge-patch+json' : 'application/json'),
-      );
+    apply(path, object) {
+      const query = 'fieldManager=bench&fieldValidation=Ignore&force=true';
+      return this.send('PATCH', `${path}?${query}`, object, 'application/apply-patch+yaml');
+    },
+    async send(method, path, body, type = method === 'PATCH' ? 'application/merge-patch+json' : 'application/json') {
+      const stream = open(method, path, body && type);
       if (!stream.writableEnded) stream.end(body && JSON.stringify(body));
       const [{ ':status': status }] = await once(stream, 'response');
       const answer = JSON.parse(Buffer.concat(await stream.toArray()));
@@ -33,14 +33,27 @@ export function bareClient({ kubeconfig }, index = 0) {
       return answer;
     },
     text: async (path) => Buffer.concat(await open('GET', path).toArray()).toString(),
-    /** From now on. */
+    /** From now on. The server ends a watch that falls behind, so it is then opened again. */
     async watch(path, onEvent) {
-      const { metadata } = await this.send('GET', `${path}?limit=1`);
-      const stream = open('GET', `${path}?watch=true&resourceVersion=${metadata.resourceVersion}`);
-      createInterface({ input: stream.on('error', () => {}) })
-        .on('error', () => {})
-        .on('line', (line) => onEvent(JSON.parse(line)));
-      return () => stream.close();
+      let { resourceVersion } = (await this.send('GET', `${path}?limit=1`)).metadata;
+      let [stream, isStopped] = [undefined, false];
+      const resume = () => {
+        stream = open('GET', `${path}?watch=true&resourceVersion=${resourceVersion}`).on('error', () => {});
+        createInterface({ input: stream })
+          .on('error', () => {})
+          .on('close', () => isStopped || session.destroyed || resume())
+          .on('line', (line) => {
+            const event = JSON.parse(line);
+            if (event.type === 'ERROR') throw new Error(`watching ${path}: ${event.object.message}`);
+            ({ resourceVersion } = event.object.metadata);
+            onEvent(event);
+          });
+      };
+      resume();
+      return () => {
+        isStopped = true;
+        stream.close();
+      };
     },
     close: () => session.destroy(),
   };
