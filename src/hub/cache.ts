@@ -2,6 +2,7 @@
 
 import { messageOf } from '../base/errors.ts';
 import type { Client } from '../kube/client.ts';
+import type { IndexFunc } from '../kube/indexer.ts';
 import { InformerCache } from '../kube/informer-cache.ts';
 import { kindResolver } from '../kube/kind-resolver.ts';
 import type { Resource } from '../kube/resource.ts';
@@ -9,7 +10,8 @@ import { isNewVersion, type EventHandler, type SharedInformer } from '../kube/sh
 import { kindKey, kindKeyOf, parseKindKey, parseRefKey } from '../objects/identity.ts';
 import type { KubeObject } from '../objects/types.ts';
 import type { Runtime, WorkQueue } from '../runtime/index.ts';
-import { CLUSTERS, HUB_KINDS, type ClusterObject } from './api/types.ts';
+import { templateRefOf } from './api/federated-object.ts';
+import { CLUSTERS, FEDERATED_OBJECTS, HUB_KINDS, type ClusterObject, type FederatedObject } from './api/types.ts';
 
 export type TypeMeta = Pick<KubeObject, 'apiVersion' | 'kind'>;
 
@@ -22,6 +24,11 @@ interface HubCacheHandler {
 
 /** Only for these kinds does it matter who wrote which field. See `dropAssignedFields`. */
 const NEEDS_MANAGED_FIELDS = new Set(['Service', 'Pod']);
+
+const byNamespaceOfCopies: IndexFunc = (federated) => {
+  const ref = templateRefOf(federated as FederatedObject);
+  return [kindKey(ref) === 'Namespace' ? ref.name : ref.namespace];
+};
 
 /** Watches one version of each kind, across the cluster. A kind is given by its key, such as `Deployment.apps`. */
 export class HubCache extends InformerCache {
@@ -60,6 +67,17 @@ export class HubCache extends InformerCache {
 
   get clusters(): ClusterObject[] {
     return this.list(CLUSTERS);
+  }
+
+  get federatedObjects(): FederatedObject[] {
+    return this.list(...FEDERATED_OBJECTS);
+  }
+
+  /** Those whose copies are in this namespace, or are the Namespace itself. */
+  federatedObjectsFor(namespace: string): FederatedObject[] {
+    return FEDERATED_OBJECTS.flatMap(
+      (resource) => this.#informerOf(kindKey(resource))?.byIndex(byNamespaceOfCopies, namespace) ?? [],
+    ) as FederatedObject[];
   }
 
   hasCluster(name: string): boolean {

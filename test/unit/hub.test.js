@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { federatedKeyFor } from '../../src/hub/api/federated-object.ts';
+import { federatedKeyFor, placedClusters } from '../../src/hub/api/federated-object.ts';
 import { ClusterHealth } from '../../src/hub/clusters/health.ts';
 import { remainingCopies } from '../../src/hub/drain.ts';
 import { decodeHubIdentity } from '../../src/hub/identity.ts';
@@ -313,6 +313,26 @@ test('a drain tells what will never leave from what has yet to', () => {
     'by-hand': '"me" places it there, in FederatedObject ns/by-hand',
     ns: 'it holds copies that stay',
   });
+});
+
+test.each([
+  ['where its policy does not place it', [{ cluster: 'a' }], [], ['b']],
+  ['where its own share is leaving', [{ cluster: 'a', leaving: true }, { cluster: 'b' }], [], ['a']],
+  ['nowhere, if its policy covers its leaders', [{ cluster: 'a' }, { cluster: 'b' }], [], []],
+  ['where that is stored already', [{ cluster: 'a' }, { cluster: 'b' }], ['b', 'c'], ['b']],
+])('a follower is recorded as following %s', (_, shares, recorded, expected) => {
+  const source = configMap('settings');
+  const generate = (existing, schedule, clusters) =>
+    generateFederatedObject(source, existing, {
+      schedule,
+      following: { clusters, orphanedIn: [] },
+      overriding: [],
+      clusters: [],
+    });
+  const { spec } = generate(generate(undefined, { shares: [] }, recorded), { shares }, ['a', 'b']);
+  const placements = spec.placements.filter(({ controller }) => controller === 'trueup.dev/follower');
+  expect(placedClusters({ placements })).toEqual(expected);
+  expect(placedClusters(spec)).toEqual(['a', 'b']);
 });
 
 test("the hub's identity of format 1 opens, and a newer one is refused", (context) => {

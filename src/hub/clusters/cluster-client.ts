@@ -9,7 +9,7 @@ import { Cluster } from '../../kube/cluster.ts';
 import { InformerCache } from '../../kube/informer-cache.ts';
 import { kindResolver, type KindResolver } from '../../kube/kind-resolver.ts';
 import { NAMESPACES, type Resource } from '../../kube/resource.ts';
-import type { EventHandler, SharedInformer } from '../../kube/shared-informer.ts';
+import { isNewVersion, type EventHandler, type SharedInformer } from '../../kube/shared-informer.ts';
 import { isMap } from '../../objects/data/values.ts';
 import { isOurEntry } from '../../objects/fields.ts';
 import { kindKey } from '../../objects/identity.ts';
@@ -54,7 +54,7 @@ export class ClusterClient {
     this.server = cluster.server;
     this.kinds = kindResolver(this.client);
     const events: EventHandler = {
-      onChange: (copy, old) => handler.onCopyChange((copy ?? old) as KubeObject),
+      onChange: (copy, old) => isNewVersion(copy, old) && handler.onCopyChange((copy ?? old) as KubeObject),
       onSync: ({ resource }) => handler.onKindChange(kindKey(resource)),
       onError: (_, { resource, hasSynced }) => hasSynced || handler.onKindChange(kindKey(resource)),
     };

@@ -71,16 +71,20 @@ export function generateFederatedObject(
 ): FederatedObject {
   const shares = schedule.shares.toSorted(byText(({ cluster }) => cluster));
   const named = (names: Iterable<string>) => sortedUnique(names).map((cluster) => ({ cluster }));
-  const orphans = placedClusters({
-    placements: existing?.spec.placements?.filter(({ controller }) => controller === ORPHANS_CONTROLLER),
-  });
+  const placedBy = (name: string): string[] =>
+    placedClusters({ placements: existing?.spec.placements?.filter(({ controller }) => controller === name) });
+  // A follower need not be written again for a leader, in a cluster where its own policy keeps it anyway.
+  const recorded = placedBy(FOLLOWER_CONTROLLER);
+  const followed = following.clusters.filter(
+    (name) => recorded.includes(name) || !shares.some(({ cluster, leaving }) => cluster === name && !leaving),
+  );
   const placements = mergeContributions(existing?.spec.placements, 'placement', {
     [SCHEDULER_CONTROLLER]: shares.map(({ cluster, replicas, leaving }) => ({ cluster, replicas, leaving })),
-    [FOLLOWER_CONTROLLER]: named(following.clusters).map(({ cluster }) => ({
+    [FOLLOWER_CONTROLLER]: named(followed).map(({ cluster }) => ({
       cluster,
       leaving: following.leaving?.includes(cluster) || undefined,
     })),
-    [ORPHANS_CONTROLLER]: named([...orphans, ...following.orphanedIn]),
+    [ORPHANS_CONTROLLER]: named([...placedBy(ORPHANS_CONTROLLER), ...following.orphanedIn]),
   });
   const overrides = mergeContributions(existing?.spec.overrides, 'clusters', {
     [SCHEDULER_CONTROLLER]: shares.flatMap(({ cluster, running }) =>

@@ -19,13 +19,7 @@ import {
   templateForSource,
   templateRefOf,
 } from '../api/federated-object.ts';
-import {
-  ADOPT_ANNOTATION,
-  FEDERATED_OBJECTS,
-  type CopyStatus,
-  type FederatedObject,
-  type ObservedCopy,
-} from '../api/types.ts';
+import { ADOPT_ANNOTATION, type CopyStatus, type FederatedObject, type ObservedCopy } from '../api/types.ts';
 import { asSerialized, setFinalizer, updateStatusIfChanged } from '../bookkeeping.ts';
 import type { MemberCluster } from '../clusters/member-cluster.ts';
 import { newHubQueue, type HubContext } from '../context.ts';
@@ -33,12 +27,13 @@ import { HUB_NAME } from '../identity.ts';
 import { aggregatesStatus, aggregateStatus } from '../status/aggregate.ts';
 import { federatedObjectStatus, hasFailedOver, isFailure, isUnreachable } from '../status/federated-object.ts';
 import { CRITERIA_MET } from '../status/job.ts';
+import { copyRenderer, type CopyRenderer } from './render.ts';
 
 /** One version of a FederatedObject, with all that is needed to propagate it. */
 interface FederatedResource {
   readonly federated: FederatedObject;
-  /** A Secret's template has its data filled in, and is undefined if the source that holds the data is missing. */
-  readonly template: KubeObject | undefined;
+  /** Undefined for a Secret, if the source that holds its data is missing. */
+  readonly render: CopyRenderer | undefined;
   readonly targets: readonly string[];
   readonly adopts: boolean;
   /** Copies are left in place instead of being deleted. */
@@ -87,7 +82,7 @@ export class PropagationController {
   }
 
   enqueueAll(): void {
-    for (const federated of this.#hub.cache.list(...FEDERATED_OBJECTS)) this.queue.add(objectKey(federated), 'resync');
+    for (const federated of this.#hub.cache.federatedObjects) this.queue.add(objectKey(federated), 'resync');
   }
 
   requestFor(key: string, cluster: string): CopyRequest | undefined {
@@ -113,15 +108,12 @@ export class PropagationController {
     this.queue.addAfter(key, entry?.sent && !request.stored?.sent ? 5 : STATUS_BATCH_DELAY, 'resync');
   }
 
-  /** The FederatedObjects that are placed in a cluster, or have a status for it. */
-  keysFor(cluster: string, isWanted: (federated: FederatedObject) => boolean = () => true): string[] {
+  /** Of these FederatedObjects, the ones that are placed in a cluster, or have a status for it. */
+  keysFor(cluster: string, candidates: readonly FederatedObject[]): string[] {
     const concerns = (federated: FederatedObject): boolean =>
       this.#states.get(objectKey(federated))?.entries.has(cluster) ??
       (targetClusters(federated).includes(cluster) || copyStatusIn(federated, cluster) !== undefined);
-    return this.#hub.cache
-      .list<FederatedObject>(...FEDERATED_OBJECTS)
-      .filter((federated) => isWanted(federated) && concerns(federated))
-      .map(objectKey);
+    return candidates.filter(concerns).map(objectKey);
   }
 
   async #reconcile(key: string): Promise<void> {
@@ -145,7 +137,7 @@ export class PropagationController {
     const { generation, annotations } = federated.metadata;
     const adopts = isSwitchedOn(annotations?.[ADOPT_ANNOTATION]);
     const needsData = isSecret(federated.spec.template) && federated.spec.dataVersion !== undefined;
-    const [{ cache }, ref] = [this.#hub, templateRefOf(federated)];
+    const [{ cache, settings, identity }, ref] = [this.#hub, templateRefOf(federated)];
     // The garbage collector may have deleted the FederatedObject before it got the source's orphan annotation.
     const needsSource = needsData || (Boolean(federated.metadata.deletionTimestamp) && isGenerated(federated));
     if (needsSource && !cache.hasSyncedOrFailed(kindKey(ref))) return true;
@@ -158,12 +150,13 @@ export class PropagationController {
     const template = needsData
       ? source && { ...federated.spec.template, data: templateForSource(source).data }
       : federated.spec.template;
+    const render = template && copyRenderer(federated, template, settings.controllerOrder, identity.digestKey);
     const [targets, { entries }] = [targetClusters(federated), state];
     this.#updateEntries(entries, targets, federated);
     // After a restart, the stored status may be about this generation already.
     const isKnown = !state.resolved && federated.status?.observedGeneration === generation;
     state.awaited = new Set(isKnown ? [] : [...entries.keys()].filter((cluster) => this.#workers.has(cluster)));
-    Object.assign(state, { version, resolved: { federated, template, targets, adopts, orphans } });
+    Object.assign(state, { version, resolved: { federated, render, targets, adopts, orphans } });
     for (const cluster of entries.keys()) this.#workers.get(cluster)?.queue.add(key, isKnown ? 'resync' : 'change');
     return true;
   }

@@ -97,13 +97,14 @@ export class CopyWorker {
     await Promise.all(queues.map((queue) => queue.untilIdle()));
   }
 
-  #enqueueAll(isWanted?: (federated: FederatedObject) => boolean): void {
-    for (const key of this.#controller.keysFor(this.member.name, isWanted)) this.queue.add(key, 'resync');
+  #enqueueAll(candidates: readonly FederatedObject[] = this.#hub.cache.federatedObjects): void {
+    for (const key of this.#controller.keysFor(this.member.name, candidates)) this.queue.add(key, 'resync');
   }
 
   #onKindChange(kind: string): void {
     // No copy is written until the Namespaces are listed.
-    this.#enqueueAll(kind === 'Namespace' ? undefined : (federated) => kindKey(templateRefOf(federated)) === kind);
+    const waited = (federated: FederatedObject) => kind === 'Namespace' || kindKey(templateRefOf(federated)) === kind;
+    this.#enqueueAll(this.#hub.cache.federatedObjects.filter(waited));
     if (kind === 'Namespace') this.namespaces.enqueueAll();
     this.checkForStrays();
   }
@@ -118,7 +119,7 @@ export class CopyWorker {
     // Writes that failed for want of this Namespace or CRD may succeed now.
     this.queue.retryFailed();
     if (kind !== 'Namespace') return;
-    this.#enqueueAll(({ metadata }) => metadata.namespace === name);
+    this.#enqueueAll(this.#hub.cache.federatedObjectsFor(name).filter(({ metadata }) => metadata.namespace));
     this.namespaces.labels.add(name);
   }
 

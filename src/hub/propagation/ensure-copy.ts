@@ -20,7 +20,7 @@ import type { CopyRequest, PropagationController } from './controller.ts';
 import { hasOutcomeFinalizer, jobOutcomeOf, removeOutcomeFinalizer } from './jobs.ts';
 import { ensureImplicitNamespace } from './namespaces.ts';
 import { checkProofFormat, isUpToDate } from './proof.ts';
-import { renderCopy, withUndigestedMetadata, type Copy } from './render.ts';
+import { withUndigestedMetadata, type Copy } from './render.ts';
 
 /** What one reconcile of one copy works with. */
 export interface CopyContext {
@@ -46,11 +46,11 @@ function isSyncing(informer: SharedInformer): boolean {
 /** Returns the cluster's new status, or undefined while the informers have yet to sync. */
 export async function ensureCopy(context: CopyContext): Promise<CopyStatus | undefined> {
   const { hub, request, clusterClient, key } = context;
-  const { federated, template, entry, stored } = request;
+  const { federated, render, entry, stored } = request;
   const ref = templateRefOf(federated);
   if (entry.outcome && !clusterClient) return withStatus(entry, 'Finished');
-  if (!template) return withStatus(entry, 'InvalidTemplate', `its data is in ${describeRef(ref)}, which is not there`);
-  const copy = renderCopy(federated, template, entry.cluster, hub.settings.controllerOrder, hub.identity.digestKey);
+  if (!render) return withStatus(entry, 'InvalidTemplate', `its data is in ${describeRef(ref)}, which is not there`);
+  const copy = render(entry.cluster);
   if (!('digest' in copy)) return withStatus(entry, copy.status, copy.message);
   if (!clusterClient) {
     // A copy that was written stays `OK`, but whether it is ready is no longer known.

@@ -141,7 +141,7 @@ export class NamespaceWorker {
     const [cluster, container] = [this.#member.name, namespaceWith({ name })];
     const isInside = (federated: FederatedObject): boolean =>
       hasCopyInside(federated, cluster, container) || refKey(templateRefOf(federated)) === objectKey(container);
-    return this.#controller.keysFor(cluster, isInside).length > 0;
+    return this.#controller.keysFor(cluster, this.#hub.cache.federatedObjectsFor(name).filter(isInside)).length > 0;
   }
 
   /** The deletion guard keeps a Namespace that holds other objects. */

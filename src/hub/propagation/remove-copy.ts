@@ -4,8 +4,9 @@ import { describeRef, TrueupError } from '../../base/errors.ts';
 import { candidateOf, isApplySetMember, kindsWithHiddenObjects } from '../../engine/index.ts';
 import { isContainer, kindKey } from '../../objects/identity.ts';
 import { terminationBlockers } from '../../objects/readiness/readiness.ts';
+import type { KubeObject } from '../../objects/types.ts';
 import { hasCopyInside, templateRefOf } from '../api/federated-object.ts';
-import { FEDERATED_OBJECT_ANNOTATION, type CopyStatus, type FederatedObject } from '../api/types.ts';
+import { FEDERATED_OBJECT_ANNOTATION, type CopyStatus } from '../api/types.ts';
 import { CLUSTER_NOT_READY, withStatus } from '../status/federated-object.ts';
 import type { CopyContext } from './ensure-copy.ts';
 import { hasOutcomeFinalizer, jobOutcomeOf, removeOutcomeFinalizer } from './jobs.ts';
@@ -62,9 +63,7 @@ export async function removeCopy(context: CopyContext): Promise<CopyStatus | und
     return gone();
   }
   // Wait for the hub's other copies to leave this Namespace or CRD. The deletion guard would keep it for their sake.
-  const isInside = (other: FederatedObject): boolean => hasCopyInside(other, entry.cluster, live);
-  if (isContainer(kindKey(ref)) && context.controller.keysFor(entry.cluster, isInside).length > 0)
-    return pending('it still holds other copies');
+  if (isContainer(kindKey(ref)) && holdsCopies(context, live)) return pending('it still holds other copies');
   if (live.metadata.deletionTimestamp) return pending(terminationBlockers(live));
 
   const deletion = await manager.delete(candidate);
@@ -79,4 +78,12 @@ export async function removeCopy(context: CopyContext): Promise<CopyStatus | und
   log.write('warn', 'kept', { object, note: message });
   hub.events.record(federated, 'Warning', 'Kept', `The copy in ${entry.cluster} is left there, since ${message}`);
   return gone();
+}
+
+function holdsCopies({ hub: { cache }, controller, request }: CopyContext, container: KubeObject): boolean {
+  const { cluster } = request.entry;
+  const all =
+    container.kind === 'Namespace' ? cache.federatedObjectsFor(container.metadata.name) : cache.federatedObjects;
+  const inside = all.filter((other) => hasCopyInside(other, cluster, container));
+  return controller.keysFor(cluster, inside).length > 0;
 }

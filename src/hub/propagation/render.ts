@@ -54,11 +54,27 @@ export function applyOverrides(template: KubeObject, patches: readonly OverrideP
   );
 }
 
-export function renderCopy(
+export type CopyRenderer = (cluster: string) => Copy | RenderFailure;
+
+/** The clusters that have no overrides share one copy, which is rendered once. */
+export function copyRenderer(
   federated: FederatedObject,
   template: KubeObject,
-  cluster: string,
   order: readonly string[],
+  digestKey: Buffer,
+): CopyRenderer {
+  let plain: Copy | RenderFailure | undefined;
+  return (cluster) => {
+    const patches = overridesFor(federated.spec, cluster, order);
+    const render = () => renderCopy(federated, template, patches, digestKey);
+    return patches.length > 0 ? render() : (plain ??= render());
+  };
+}
+
+function renderCopy(
+  federated: FederatedObject,
+  template: KubeObject,
+  patches: readonly OverridePatch[],
   digestKey: Buffer,
 ): Copy | RenderFailure {
   const { namespace } = federated.metadata;
@@ -66,7 +82,7 @@ export function renderCopy(
   if (wanted !== undefined && wanted !== namespace)
     return { status: 'InvalidTemplate', message: `a ${federated.kind} cannot reach into the namespace ${wanted}` };
   const placed = { ...template, metadata: { ...template.metadata, ...(namespace && { namespace }) } };
-  const object = applyOverrides(placed, overridesFor(federated.spec, cluster, order));
+  const object = applyOverrides(placed, patches);
   if (typeof object === 'string') return { status: 'OverrideFailed', message: `an override ${object}` };
   try {
     // The hub's metadata is added after the overrides, so that none can remove it.
