@@ -57,7 +57,9 @@ export interface ManagerContext
 }
 
 /** Metacontroller's default. Most webhooks are small servers that can queue only a few connections. */
-const DEFAULT_WORKERS = 5;
+const DEFAULT_PARENTS_IN_HOOKS = 5;
+/** With those whose hook has answered, and that only wait for their writes. */
+const DEFAULT_PARENTS_IN_PROGRESS = 32;
 const DEFAULT_RESYNC_INTERVAL = 30 * 60_000;
 const MAX_WARNINGS = 100;
 const MAX_CONCURRENT_REQUESTS = 64;
@@ -152,11 +154,13 @@ export class ParentController {
   }
 
   start(): void {
-    const { kind, name, workers = DEFAULT_WORKERS, resyncPeriodSeconds } = this.#definition;
+    const { kind, name, resyncPeriodSeconds } = this.#definition;
     const { runtime, client, resyncInterval = DEFAULT_RESYNC_INTERVAL } = this.#manager;
+    const workers = this.#manager.workers ?? this.#definition.workers;
     const { signal } = this.#stop;
     const queue = (this.#queue = runtime.queue(`${kind}-${name}`, {
-      workers: this.#manager.workers ?? workers,
+      workers: workers ?? DEFAULT_PARENTS_IN_HOOKS,
+      mostInProgress: workers ?? DEFAULT_PARENTS_IN_PROGRESS,
       clock: client.clock,
       signal,
       firstBackoff: 5,
@@ -201,7 +205,7 @@ export class ParentController {
     const sync = new ParentSync(context, rule, parent, state, queuedAt);
     let report: ParentReport;
     try {
-      report = await reconcileParent(sync);
+      report = await reconcileParent(sync, () => this.#queue?.freeWorker(key));
     } catch (error) {
       if (!(error instanceof ThrottledError)) throw error;
       return this.#queue?.addAfter(key, error.delay);

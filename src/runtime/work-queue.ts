@@ -4,6 +4,8 @@ import { backoff, onAbort, type Clock } from '../base/clock.ts';
 
 export interface WorkQueueOptions {
   readonly workers: number;
+  /** How many keys may be in progress, with those that have called `freeWorker`. The default is `workers`. */
+  readonly mostInProgress?: number;
   readonly clock: Clock;
   readonly signal: AbortSignal;
   /** Reconciles one key, which was last added at `queuedAt`. If it throws, the key is requeued with backoff. */
@@ -25,6 +27,8 @@ export class WorkQueue {
   readonly #waiting: Record<Priority, Set<string>> = { change: new Set(), resync: new Set() };
   /** The keys being processed, each with its priority if it has been added again since. */
   readonly #active = new Map<string, Priority | undefined>();
+  /** Those of them that still hold a worker. */
+  readonly #working = new Set<string>();
   readonly #queuedAt = new Map<string, number>();
   readonly #failures = new Map<string, number>();
   readonly #timers = new Map<string, { due: number; cancel: AbortController }>();
@@ -81,6 +85,11 @@ export class WorkQueue {
     );
   }
 
+  /** Gives a key's worker to the next key. The key stays in progress until its handler ends, so it never runs twice. */
+  freeWorker(key: string): void {
+    if (this.#working.delete(key)) this.#dispatch();
+  }
+
   /** Cancels the key's timer and resets its backoff. */
   forget(key: string): void {
     this.#timers.get(key)?.cancel.abort(NO_LONGER_NEEDED);
@@ -99,12 +108,14 @@ export class WorkQueue {
   }
 
   #dispatch(): void {
-    while (this.#active.size < this.#options.workers && this.depth > 0) {
+    const { workers, mostInProgress = workers } = this.#options;
+    while (this.#working.size < workers && this.#active.size < mostInProgress && this.depth > 0) {
       const priority = this.#waiting.change.size > 0 ? 'change' : 'resync';
       const keys = this.#waiting[priority];
       const [key = ''] = keys;
       keys.delete(key);
       this.#active.set(key, undefined);
+      this.#working.add(key);
       void this.#work(key, priority);
     }
     if (this.#active.size > 0) return;
@@ -128,6 +139,7 @@ export class WorkQueue {
     }
     const again = this.#active.get(key);
     this.#active.delete(key);
+    this.#working.delete(key);
     if (again && !signal.aborted) this.#waiting[again].add(key);
     else this.#queuedAt.delete(key);
     this.#dispatch();

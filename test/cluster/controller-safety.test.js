@@ -5,6 +5,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
+import { deferred } from '../../src/base/async.ts';
 import { annotated, configMap, deployment, secret, service } from '../support/objects.js';
 import { conditionIn, LAST_APPLIED, operator, pod, rule } from '../support/operator.js';
 import { eventually, scratchFolder } from '../support/process.js';
@@ -366,5 +367,29 @@ describe.concurrent('a webhook', () => {
     await fails(op, 'p', /HTTP 401: who is Bearer \(hidden\)/);
     await login('right\n');
     await recovers(op, 'p');
+  });
+
+  test.for([
+    [[], 5, 8],
+    [['--workers 2'], 2, 2],
+  ])('with %j calls its webhook for %i parents at once, and writes for %i of eight', async (row, context) => {
+    const [flags, calling, writing] = row;
+    const [answers, writes] = [deferred(), deferred()];
+    const sync = ({ parent }) => answers.promise.then(() => ({ children: [configMap(parent.metadata.name)] }));
+    const op = await operator(context, { spec: { childResources: [rule('configmaps')] }, hooks: { sync } });
+    const names = [...'abcdefgh'];
+    const staysAt = async (count, expected) => {
+      await eventually(() => count() >= expected);
+      await sleep(200);
+      expect(count()).toBe(expected);
+    };
+    await Promise.all(names.map((name) => op.parent(name, {})));
+    op.t.relay.intercept = ({ isWrite, path }) => isWrite && path.includes('/configmaps') && writes.promise;
+    await op.start(...flags);
+    await staysAt(() => op.calls.length, calling);
+    answers.resolve();
+    await staysAt(() => op.writes().filter((write) => write === 'POST configmaps').length, writing);
+    writes.resolve();
+    for (const name of names) await recovers(op, name);
   });
 });

@@ -9,7 +9,7 @@ import { pruneLimit } from '../../src/sync/plan-filters.ts';
 import { manualClock } from '../support/clock.js';
 import { sampleJson } from '../support/samples.js';
 
-function queueOf(workers, work) {
+function queueOf(workers, work, options) {
   const [clock, stop, runs] = [manualClock(), new AbortController(), []];
   const handle = async (key) => {
     const run = { key, start: clock.now(), end: Infinity };
@@ -26,6 +26,7 @@ function queueOf(workers, work) {
     onError: () => {},
     firstBackoff: 100,
     longestBackoff: 800,
+    ...options,
   });
   return { clock, stop, runs, queue };
 }
@@ -38,6 +39,21 @@ describe('the work queue', () => {
     queue.add('d', 'resync');
     await clock.advance(100);
     expect(runs.map(({ key }) => key).join('')).toBe('dcab');
+  });
+
+  test('gives a freed worker to the next key, up to a limit, and still runs no key twice at once', async () => {
+    const { clock, runs, queue } = queueOf(1, undefined, { mostInProgress: 3 });
+    const started = () => runs.map(({ key }) => key).join('');
+    for (const key of 'abcd') queue.add(key);
+    await clock.advance(1);
+    expect(started()).toBe('a');
+    queue.add('a');
+    for (const key of 'aa') queue.freeWorker(key);
+    expect(started()).toBe('ab');
+    for (const key of 'bc') queue.freeWorker(key);
+    expect(started()).toBe('abc');
+    await clock.advance(100);
+    expect(started()).toBe('abcda');
   });
 
   test('backs off for one key alone, up to a limit, and stops with its signal', async () => {

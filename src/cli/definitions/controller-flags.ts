@@ -78,7 +78,10 @@ export const controllerFlags = (): Option[] => [
   named('-n, --namespace <name>', 'work in this namespace alone, with rights there alone'),
   ...[
     new Option('--target-label-selector <selector>', "of the cluster's controllers, run only those that match"),
-    count('--workers <count>', 'parents at once, for each controller (default: 5 for webhooks, 16 in process)'),
+    count(
+      '--workers <count>',
+      'parents at once, for each controller (default: 16 in process; else 32, at most 5 in a webhook)',
+    ),
     new Option('--apply-strategy <strategy>', 'how children are written (default: dynamic-apply)').choices([
       'dynamic-apply',
       'server-side-apply',

@@ -184,9 +184,9 @@ export class ChildReconciler {
     written();
     this.#upToDate.set(key, body);
     writes.push(write);
-    const scrub = scrubberFor([body]);
-    for (const warning of applied.response.warnings)
-      rawWarnings.push({ code: 'ServerWarning', object: ref, message: scrub(warning) });
+    const { warnings } = applied.response;
+    for (const message of warnings.length > 0 ? warnings.map(scrubberFor([body])) : [])
+      rawWarnings.push({ code: 'ServerWarning', object: ref, message });
   }
 
   #checkNameIsFree({ key, ref, resource }: DesiredChild): void {

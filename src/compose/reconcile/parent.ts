@@ -32,8 +32,8 @@ export interface ParentReport {
 
 const MAX_PROBLEMS_IN_STATUS = 5;
 
-/** Throws only a `ThrottledError`, or because the controller stops. */
-export async function reconcileParent(sync: ParentSync): Promise<ParentReport> {
+/** Calls `onDecided` once only writes are left. Throws only a `ThrottledError`, or because the controller stops. */
+export async function reconcileParent(sync: ParentSync, onDecided: () => void): Promise<ParentReport> {
   const { generation } = sync.parent.metadata;
   const errors: unknown[] = [];
   const onError = (error: unknown): void => {
@@ -43,7 +43,7 @@ export async function reconcileParent(sync: ParentSync): Promise<ParentReport> {
     sync.hadConflict = true;
     sync.requeueAfter(REQUEUE_AFTER_CONFLICT);
   };
-  await runHook(sync).catch(onError);
+  await runHook(sync, onDecided).catch(onError);
   const { decision } = sync;
   const scrub = scrubberOf(sync);
   if (!sync.hadConflict && (decision || errors.length > 0))
@@ -57,7 +57,7 @@ export async function reconcileParent(sync: ParentSync): Promise<ParentReport> {
   };
 }
 
-async function runHook(sync: ParentSync): Promise<void> {
+async function runHook(sync: ParentSync, onDecided: () => void): Promise<void> {
   const { definition, hooks, related } = sync.context;
   if (isSwitchedOn(sync.parent.metadata.annotations?.[PAUSED_ANNOTATION])) return acknowledgePause(sync);
   const isHeld = () => hasFinalizer(definition, sync.parent);
@@ -73,6 +73,7 @@ async function runHook(sync: ParentSync): Promise<void> {
   await observeChildren(sync);
   const managedChildren = managesChildren(sync);
   const decision = (sync.decision = await callSyncHook(sync, hook, { finalizing, rolls: managedChildren }));
+  onDecided();
 
   const isFinalized = finalizing && decision.finalized && isHeld();
   if (!isComposite(sync)) await decorate(sync, decision, isFinalized);

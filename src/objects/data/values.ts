@@ -21,7 +21,9 @@ export function drop(map: unknown, keys: readonly string[]): void {
 }
 
 export function omit<Value>(map: Record<string, Value>, keys: readonly string[]): Record<string, Value> {
-  return Object.fromEntries(Object.entries(map).filter(([key]) => !keys.includes(key)));
+  const rest: Record<string, Value> = {};
+  for (const key of Object.keys(map)) if (!keys.includes(key)) put(rest, key, map[key]);
+  return rest;
 }
 
 export function mapValues<Given, Value>(
