@@ -17,7 +17,7 @@ const AUDIT_POLICY = {
 };
 
 /** In seconds. Linux only. */
-function processorTime(pid) {
+export function processorTime(pid) {
   const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(' ').slice(13, 15);
   return (Number(user) + Number(system)) / 100;
 }

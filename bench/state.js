@@ -1,19 +1,26 @@
-// npm run bench:state -- [--objects N] [--megabytes N] [--changes N]
+// npm run bench:state -- [--floor] [--objects N] [--megabytes N] [--samples N] [--changes N]
+//
+// --floor runs only the restore beside the bare client, and the large checkpoint without kubectl. A size of 0 skips
+// its part. Linux only.
 
 import { randomBytes } from 'node:crypto';
-import { writeFileSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
+import { generateIdentity, identityToRecipient } from 'age-encryption';
 import { startSandbox } from '../scripts/support/sandbox.js';
 import { findTool, TRUEUP } from '../scripts/support/tools.js';
-import { timed } from './measure.js';
+import { processorTime, timed } from './measure.js';
 import { bareClient, percentile, spread, startService } from './service.js';
 
 const option = (value) => ({ type: 'string', default: value });
-const { values } = parseArgs({ options: { objects: option('1000'), megabytes: option('50'), changes: option('20') } });
-const [objects, megabytes, changes] = ['objects', 'megabytes', 'changes'].map((name) => Number(values[name]));
-const [GROUP, RUNS] = ['bench.example.com', 3];
+const sizes = { objects: option('1000'), megabytes: option('50'), samples: option('5'), changes: option('20') };
+const { values } = parseArgs({ options: { ...sizes, floor: { type: 'boolean' } } });
+const [objects, megabytes, samples, changes] = Object.keys(sizes).map((name) => Number(values[name]));
+const GROUP = 'bench.example.com';
+const BARE_RESTORE = fileURLToPath(new URL('bare-restore.js', import.meta.url));
 const ANYTHING = { type: 'object', 'x-kubernetes-preserve-unknown-fields': true };
 const CRD = {
   apiVersion: 'apiextensions.k8s.io/v1',
@@ -38,10 +45,17 @@ async function withClient(index, task) {
   return task(client).finally(() => client.close());
 }
 
+/** The processor time of the API server and etcd that are restored to. */
+function serverTime() {
+  const pidOf = (name) => Number(readFileSync(join(sandbox.folder, 'other', `${name}.pid`), 'utf8'));
+  return processorTime(pidOf('kube-apiserver')) + processorTime(pidOf('etcd'));
+}
+
 async function measure(command) {
+  const before = serverTime();
   const result = await timed(command, sandbox.env);
   if (result.code !== 0) throw new Error(`${command.join(' ')} exited with ${result.code}:\n${result.stderr}`);
-  return result;
+  return { ...result, server: serverTime() - before };
 }
 
 /** Random bytes, which do not compress. */
@@ -71,55 +85,58 @@ async function populate(client, namespace, count, bytes) {
   await Promise.all(Array.from({ length: 16 }, worker));
 }
 
-/** What kubectl can apply: no status, and nothing of the server's. */
-async function manifestsOf(client, namespace) {
-  const [secrets, databases] = await Promise.all(
-    ['/api/v1', `/apis/${GROUP}/v1`].map((root, index) =>
-      client.send('GET', `${root}/namespaces/${namespace}/${index ? 'databases' : 'secrets'}`),
-    ),
-  );
+/** The objects without what is the server's. `parts` are the fields to keep beside the name. */
+async function manifestsOf(client, namespace, parts) {
+  const listOf = async (root, plural, type) =>
+    (await client.send('GET', `${root}/namespaces/${namespace}/${plural}`)).items.map((object) => ({
+      ...type,
+      metadata: { name: object.metadata.name },
+      ...Object.fromEntries(parts.map((part) => [part, object[part]])),
+    }));
   const items = [
-    ...secrets.items.map(({ metadata, data }) => ({
-      apiVersion: 'v1',
-      kind: 'Secret',
-      metadata: { name: metadata.name },
-      data,
-    })),
-    ...databases.items.map(({ apiVersion, kind, metadata, spec }) => ({
-      apiVersion,
-      kind,
-      metadata: { name: metadata.name },
-      spec,
-    })),
+    ...(await listOf('/api/v1', 'secrets', { apiVersion: 'v1', kind: 'Secret' })),
+    ...(await listOf(`/apis/${GROUP}/v1`, 'databases', { apiVersion: `${GROUP}/v1`, kind: 'Database' })),
   ];
   return JSON.stringify({ apiVersion: 'v1', kind: 'List', items });
 }
 
-/** The two take turns. Each is a function of the number of the run. */
-async function compare(title, runs, ours, theirs) {
-  const samples = [[], []];
-  for (let run = 0; run < runs; run++)
-    for (const [index, command] of [ours, theirs].entries()) {
-      await sleep(1000);
-      samples[index].push(await measure(command(run)));
+/** The median, and the least and the most. */
+function range(numbers, digits) {
+  const [median, least, most] = [percentile(numbers, 0.5), Math.min(...numbers), Math.max(...numbers)];
+  return `${median.toFixed(digits)} (${least.toFixed(digits)} to ${most.toFixed(digits)})`;
+}
+
+/** `commands` has a function of the sample's number for each tool. They take turns, and each time another goes first. */
+async function compare(title, commands) {
+  const tools = Object.entries(commands).flatMap(([name, command]) =>
+    command && !(values.floor && name === 'kubectl') ? { name, command, results: [] } : [],
+  );
+  for (let sample = 0; sample < samples; sample++)
+    for (const turn of tools.keys()) {
+      const { command, results } = tools[(sample + turn) % tools.length];
+      if (tools.length > 1) await sleep(300);
+      results.push(await measure(command(sample)));
     }
-  const [own, other] = samples.map((some) =>
-    percentile(
-      some.map(({ seconds }) => seconds),
-      0.5,
-    ),
-  );
-  const memory = Math.max(...samples[0].map((sample) => sample.megabytes));
-  console.log(
-    `  ${title}: trueup ${own.toFixed(2)} s, ${memory.toFixed(0)} MB; kubectl ${other.toFixed(2)} s; ${(other / own).toFixed(1)}×`,
-  );
+  console.log(`  ${title}`);
+  for (const { name, results } of tools) {
+    const of = (field, digits) =>
+      range(
+        results.map((result) => result[field]),
+        digits,
+      );
+    const ratios = results.map(({ seconds }, sample) => tools[0].results[sample].seconds / seconds);
+    console.log(
+      `    ${name}: ${of('seconds', 2)} s, ${of('megabytes', 0)} MB; processor ${of('own', 2)} s, destination's ${of('server', 2)} s` +
+        (name === 'trueup' ? '' : `; trueup takes ${range(ratios, 2)} times as long`),
+    );
+  }
 }
 
 async function latencies(client, store, namespace, count) {
   let onCommit;
   await store.watch(
     '/api/v1/namespaces/trueup-state/secrets',
-    ({ object }) => object.metadata.name === `${namespace}-0` && onCommit?.(),
+    ({ object }) => object.metadata.name === namespace && onCommit?.(),
   );
   const times = [];
   while (times.length < changes) {
@@ -134,72 +151,99 @@ async function latencies(client, store, namespace, count) {
   return times;
 }
 
-async function scenario(namespace, count, bytes) {
-  const [manifests, file] = ['manifests.json', 'checkpoint'].map((name) => join(sandbox.folder, name));
-  await withClient(0, async (client) => {
-    await populate(client, namespace, count, bytes);
-    writeFileSync(manifests, await manifestsOf(client, namespace));
-  });
-  await withClient(1, (client) =>
-    Promise.all(
-      Array.from({ length: RUNS }, (_, run) =>
-        client.send('POST', '/api/v1/namespaces', { metadata: { name: `${namespace}-kubectl-${run}` } }),
-      ),
-    ),
-  );
+const state = (...args) => [process.execPath, TRUEUP, 'state', ...args];
+const fileCalled = (name) => join(sandbox.folder, name);
+const source = (namespace) => ['--context', 'source', '-n', namespace];
+const saving = (namespace) => [...source(namespace), '--kind', 'Database'];
+const STORE = ['--store', 'other'];
+const get = (namespace, format) => () => [kubectl, ...source(namespace), 'get', 'databases,secrets', '-o', format];
+
+async function prepare(namespace, count, bytes) {
   console.log(`${count} objects, each with a Secret of ${bytes} bytes`);
-  const state = (...args) => [process.execPath, TRUEUP, 'state', ...args];
-  const from = ['--context', 'source', '-n', namespace];
-  const get = (format) => () => [kubectl, ...from, 'get', 'databases,secrets', '-o', format];
-  const saving = [...from, '--kind', 'Database'];
-  await compare(
-    'save to a store, beside get -o yaml',
-    RUNS,
-    (run) => state('save', `${namespace}-${run}`, ...saving, '--store', 'other'),
-    get('yaml'),
-  );
-  await compare(
-    'save to a file, beside get -o json',
-    RUNS,
-    (run) => state('save', namespace, ...saving, '--plaintext', '--file', `${file}-${namespace}-${run}`),
-    get('json'),
-  );
-  await compare(
-    'restore from the store, beside apply --server-side',
-    RUNS,
-    (run) =>
-      state('restore', `${namespace}-0`, '--store', 'other', '--context', 'other', '-n', `${namespace}-trueup-${run}`),
-    (run) => [
-      kubectl,
-      '--context',
-      'other',
-      '-n',
-      `${namespace}-kubectl-${run}`,
-      'apply',
-      '--server-side',
-      '-f',
-      manifests,
-    ],
-  );
-  const watch = await startService(['state', 'watch', `${namespace}-0`, ...saving, '--store', 'other'], sandbox.env);
+  await withClient(0, (client) => populate(client, namespace, count, bytes));
+  await measure(state('save', namespace, ...saving(namespace), ...STORE));
+}
+
+async function saves(namespace) {
+  await compare('save to a store, beside get -o yaml', {
+    trueup: (sample) => state('save', `${namespace}-${sample}`, ...saving(namespace), ...STORE),
+    kubectl: get(namespace, 'yaml'),
+  });
+  const file = fileCalled('plain');
+  await compare('save to a file, beside get -o json', {
+    trueup: () => (
+      rmSync(file, { force: true }),
+      state('save', namespace, ...saving(namespace), '--plaintext', '--file', file)
+    ),
+    kubectl: get(namespace, 'json'),
+  });
+}
+
+const restore = (namespace) => (sample) =>
+  state('restore', namespace, ...STORE, '--context', 'other', '-n', `${namespace}-trueup-${sample}`);
+
+async function restores(namespace, { withFloor }) {
+  const [manifests, withStatus] = ['manifests.json', 'with-status.json'].map(fileCalled);
+  await withClient(0, async (client) => {
+    if (!values.floor) writeFileSync(manifests, await manifestsOf(client, namespace, ['data', 'spec']));
+    if (withFloor) writeFileSync(withStatus, await manifestsOf(client, namespace, ['data', 'spec', 'status']));
+  });
+  await withClient(1, async (client) => {
+    for (let sample = 0; sample < samples; sample++)
+      await client.send('POST', '/api/v1/namespaces', { metadata: { name: `${namespace}-kubectl-${sample}` } });
+  });
+  const apply = ['--context', 'other', 'apply', '--server-side', '-f', manifests];
+  await compare('restore from the store, beside apply --server-side', {
+    trueup: restore(namespace),
+    'bare client':
+      withFloor &&
+      ((sample) => [process.execPath, BARE_RESTORE, sandbox.kubeconfig, withStatus, `${namespace}-bare-${sample}`]),
+    kubectl: (sample) => [kubectl, ...apply, '-n', `${namespace}-kubectl-${sample}`],
+  });
+}
+
+/** The commands that have both a checkpoint and the live objects in memory. */
+async function rereads(namespace) {
+  const [identity, key, file] = [await generateIdentity(), fileCalled('identity'), fileCalled('encrypted')];
+  writeFileSync(key, identity);
+  const encrypted = ['--file', file, '--identity', key, '--recipient', await identityToRecipient(identity)];
+  const saveEncrypted = () => state('save', namespace, ...saving(namespace), ...encrypted);
+  await measure(saveEncrypted());
+  await compare('save over an encrypted file', { trueup: saveEncrypted });
+  await compare('diff', { trueup: () => state('diff', namespace, ...STORE, ...source(namespace)) });
+}
+
+async function watch(namespace, count) {
+  const service = await startService(['state', 'watch', namespace, ...saving(namespace), ...STORE], sandbox.env);
   try {
-    await watch.ready();
+    await service.ready();
     const times = await withClient(0, (client) => withClient(1, (store) => latencies(client, store, namespace, count)));
-    console.log(`  from a change to its commit: ${spread(times)}; ${watch.peakMemory().toFixed(0)} MB`);
+    console.log(`  watch, from a change to its commit: ${spread(times)}; ${service.peakMemory().toFixed(0)} MB`);
   } finally {
-    await watch.stop();
+    await service.stop();
   }
 }
 
 try {
-  if (!kubectl) throw new Error('kubectl is not installed');
+  if (!kubectl && !values.floor) throw new Error('kubectl is not installed');
   for (const index of [0, 1])
     await withClient(index, (client) =>
       client.send('POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', CRD),
     );
   await sleep(5000);
-  await scenario('many', objects, 32);
-  await scenario('large', megabytes * 2, 500_000);
+  if (objects > 0) {
+    await prepare('many', objects, 32);
+    if (!values.floor) await saves('many');
+    await restores('many', { withFloor: true });
+    if (!values.floor) await watch('many', objects);
+  }
+  if (megabytes > 0) {
+    await prepare('large', megabytes * 2, 500_000);
+    await saves('large');
+    await restores('large', { withFloor: false });
+    await rereads('large');
+    await watch('large', megabytes * 2);
+  }
 } finally {
   await sandbox.down();
 }

@@ -7,7 +7,7 @@ import { messageOf, TrueupError } from './errors.ts';
  */
 export async function replaceFile(
   path: string,
-  content: string | Buffer,
+  content: string | Buffer | AsyncIterable<Uint8Array>,
   { mode, isStillWanted }: { mode?: number; isStillWanted?: () => Promise<boolean> } = {},
 ): Promise<boolean> {
   const file = await realpath(path).catch(() => path);
@@ -16,8 +16,7 @@ export async function replaceFile(
     const existing = await stat(path).catch(() => undefined);
     if (existing && !existing.isFile()) return await writeFile(path, content).then(() => true);
     const handle = await open(partial, 'wx', mode);
-    await handle
-      .writeFile(content)
+    await writeFile(handle, content)
       .then(() => handle.sync())
       .finally(() => handle.close());
     if (isStillWanted && !(await isStillWanted())) return false;

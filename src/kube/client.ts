@@ -122,6 +122,9 @@ export class Client {
     const cached = this.policy.cache && (await this.policy.cache.list(resource, options));
     if (cached) return { items: cached.map(transform), resourceVersion: '' };
     const [path, accept] = [resourcePath(resource, namespace), acceptHeaderFor('PartialObjectMetadataList', options)];
+    const finish = (item: unknown): KubeObject => transform(withTypeMeta(resource, item as KubeObject));
+    // Parsing a page in one piece is faster, and is worse only if its objects may be large and are not kept as they are.
+    const mapItem = options.transform && !options.metadataOnly ? finish : undefined;
     let items: KubeObject[] = [];
     const { pageSize = PAGE_SIZE[options.metadataOnly ? 'metadata' : 'whole'] } = options;
     let limit = Number.isFinite(pageSize) ? String(pageSize) : undefined;
@@ -129,8 +132,8 @@ export class Client {
       try {
         const resourceVersion = options.mayBeStale && !next ? '0' : undefined;
         const query = { labelSelector, fieldSelector, limit, continue: next, resourceVersion };
-        const { body }: ApiResponse<ListPage> = await this.rest.send({ method: 'GET', path, accept, query });
-        for (const item of body.items ?? []) items.push(transform(withTypeMeta(resource, item)));
+        const { body }: ApiResponse<ListPage> = await this.rest.send({ method: 'GET', path, accept, query, mapItem });
+        for (const item of body.items ?? []) items.push(mapItem ? item : finish(item));
         next = body.metadata.continue;
         if (!next) return { items, resourceVersion: body.metadata.resourceVersion };
       } catch (error) {

@@ -9,6 +9,7 @@ import { ApiError, ConnectionError, hasStatus, StallError } from './api-error.ts
 import type { Credentials } from './auth/credentials.ts';
 import { impersonationHeaders, type Impersonation } from './auth/impersonation.ts';
 import type { CachedReads } from './cached-reads.ts';
+import { readList } from './list-reader.ts';
 import { retryDelay, retryTimeoutFor } from './retry.ts';
 import { readBody, type Exchange, type HttpRequest, type HttpResponse } from './transport/channel.ts';
 import type { Transport } from './transport/transport.ts';
@@ -20,6 +21,8 @@ export interface ApiRequest {
   readonly accept?: string | undefined;
   /** The answer's body is plain text. */
   readonly isText?: boolean;
+  /** The answer is a list, and each of its items is replaced by what this returns, as soon as it has arrived. */
+  readonly mapItem?: ((item: unknown) => unknown) | undefined;
   readonly contentType?: string;
   /** Keeps the answer by its ETag. While the server says that it still holds, the very same body is returned. */
   readonly isCached?: boolean;
@@ -267,12 +270,14 @@ export class RestClient {
   async #bodyOf(
     response: HttpResponse,
     progress: () => void,
-    { accept = '', isText, ifNoneMatch }: Partial<ApiRequest> = {},
+    { accept = '', isText, ifNoneMatch, mapItem }: Partial<ApiRequest> = {},
   ): Promise<unknown> {
     const { status, headers } = response;
-    let bytes = await readBody(response, progress);
+    const items: unknown[] = [];
+    const onItem = status < 300 && mapItem && ((item: unknown) => void items.push(mapItem(item)));
+    let bytes = await (onItem ? readList(response, progress, onItem) : readBody(response, progress));
     if (ifNoneMatch && status === NOT_MODIFIED) return undefined;
-    if (headers['content-encoding'] === 'gzip') bytes = (await import('node:zlib')).gunzipSync(bytes);
+    if (headers['content-encoding'] === 'gzip' && !onItem) bytes = (await import('node:zlib')).gunzipSync(bytes);
     if (isText && status < 300) return bytes.toString();
     let body: unknown;
     try {
@@ -288,7 +293,7 @@ export class RestClient {
         });
     }
     if (status >= 300) throw new ApiError(status, body, Number(headers['retry-after']) || undefined);
-    return body;
+    return onItem ? { ...(body as object), items } : body;
   }
 }
 

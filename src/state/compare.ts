@@ -9,12 +9,13 @@ import { refIn, type Checkpoint } from './checkpoint.ts';
 import { checkRelocatable, newOwnerUids, relocated, withNewUids } from './restore/relocate.ts';
 import { directReader } from './save/reader.ts';
 import { takeSnapshot } from './save/snapshot.ts';
+import { TextPool } from './text-pool.ts';
 
 /** The changes that lead from the checkpoint to the cluster, leaving out those that a restore makes on purpose. */
 export async function diffCheckpoint(client: Client, checkpoint: Checkpoint, namespace: string): Promise<Change[]> {
   const { entries, kinds, namespace: savedIn } = checkpoint;
   checkRelocatable(checkpoint, savedIn, namespace);
-  const { objects } = await takeSnapshot(await directReader(client, namespace, kinds));
+  const { objects } = await takeSnapshot(await directReader(client, namespace, kinds, new TextPool(entries)));
   return sortedUnique(entries.keys(), objects.keys()).map((key): Change => {
     const [saved, live] = [entries.get(key), objects.get(key)];
     const object = live ? refOf(live.object) : refIn({ kinds, namespace }, key);

@@ -30,22 +30,36 @@ export interface Channel {
   destroy(): void;
 }
 
-/** `progress` is called for each chunk. */
-export function readBody(response: HttpResponse, progress?: () => void): Promise<Buffer> {
+/** Resolves when the body has ended. If `onChunk` throws, it rejects, and the caller cancels the exchange. */
+export function readChunks(body: Readable, onChunk: (chunk: Buffer) => void): Promise<void> {
   return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
     let ended = false;
-    if (response.body.destroyed) reject(new Error('the connection was lost'));
-    response.body
-      .on('data', (chunk: Buffer) => {
-        chunks.push(chunk);
-        progress?.();
-      })
+    const onData = (chunk: Buffer): void => {
+      try {
+        onChunk(chunk);
+      } catch (error) {
+        body.off('data', onData);
+        reject(error);
+      }
+    };
+    if (body.destroyed) reject(new Error('the connection was lost'));
+    body
+      .on('data', onData)
       .on('end', () => {
         ended = true;
-        resolve(Buffer.concat(chunks));
+        resolve();
       })
       .on('error', reject)
       .on('close', () => ended || reject(new Error('the connection was lost')));
   });
+}
+
+/** `progress` is called for each chunk. */
+export async function readBody({ body }: HttpResponse, progress?: () => void): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  await readChunks(body, (chunk) => {
+    chunks.push(chunk);
+    progress?.();
+  });
+  return Buffer.concat(chunks);
 }

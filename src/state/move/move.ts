@@ -14,6 +14,7 @@ import { PROTECT_ANNOTATION } from '../../objects/well-known.ts';
 import { isRestoredFrom, keyIn, STATE_FORMAT, type Checkpoint } from '../checkpoint.ts';
 import type { ResolvedKindPolicy } from '../policy/schema.ts';
 import type { RestorePlan } from '../restore/plan.ts';
+import { TextPool } from '../text-pool.ts';
 import { directReader, NamespaceTerminatingError, readExistingNamespace, type StateReader } from '../save/reader.ts';
 import type { CheckpointStore } from '../storage/checkpoint-store.ts';
 import type { MoveJournal, MovePhase } from '../storage/schemas.ts';
@@ -97,6 +98,8 @@ function journalName({ name, source }: MoveOptions): Required<NamespacedName> {
 
 export class Move {
   readonly options: MoveOptions;
+  /** A move reads both sides many times. */
+  readonly pool = new TextPool();
 
   /** How far the move has come, if one is under way. It is kept at the source, so that an abort needs no destination. */
   journal: MoveJournal | undefined;
@@ -138,13 +141,13 @@ export class Move {
   }
 
   reader({ client, namespace }: MoveSide): Promise<StateReader> {
-    return directReader(client, namespace, this.journal?.kinds ?? []);
+    return directReader(client, namespace, this.journal?.kinds ?? [], this.pool);
   }
 
   /** An object that has been marked is part of the move, even if its labels no longer match the selector. */
   readerWithoutSelectors({ client, namespace }: MoveSide): Promise<StateReader> {
     const kinds = this.journal?.kinds.map((policy) => ({ ...policy, selector: undefined }));
-    return directReader(client, namespace, kinds ?? []);
+    return directReader(client, namespace, kinds ?? [], this.pool);
   }
 
   /** Refuses a destination other than the journal's. If that cluster is gone, only the contexts' names are compared. */
@@ -166,7 +169,7 @@ export class Move {
     const { name, store } = this.options;
     const revisions = (await store.list()).filter((summary) => summary.name === name).map(({ revision }) => revision);
     for (const revision of revisions.toReversed()) {
-      const checkpoint = await store.read(name, revision);
+      const checkpoint = await store.read(name, revision, this.pool);
       if (checkpoint.id === this.journal?.checkpoint) return checkpoint;
     }
     throw new TrueupError({

@@ -12,6 +12,7 @@ import { directReader } from '../save/reader.ts';
 import { checkEncryption, missingReferenceProblems } from '../save/save.ts';
 import { takeSnapshot, type Snapshot, type SnapshotItem } from '../save/snapshot.ts';
 import type { MoveJournal, MovePhase } from '../storage/schemas.ts';
+import { TextPool } from '../text-pool.ts';
 import { protectionProblems } from '../writes.ts';
 import { duplicationProblems, duplicationWarnings } from './duplicates.ts';
 import { checkUnprotected, clusterIdOf, withMoveLease, type Move, type MoveOptions } from './move.ts';
@@ -27,14 +28,17 @@ import {
 import { checkAllListed, executeRemoval, planRemoval, unsavedDependentWarnings, type MarkedObject } from './removal.ts';
 
 /** Checks both sides, and plans a new move's writes to the destination. It writes nothing. */
-export async function planMove(options: MoveOptions): Promise<{ plan: RestorePlan; journal: MoveJournal }> {
+export async function planMove(
+  options: MoveOptions,
+  pool = new TextPool(),
+): Promise<{ plan: RestorePlan; journal: MoveJournal }> {
   const { name, source, destination, policies, allowIncomplete, allowDataLoss, deletesSource } = options;
   checkCanResume(options);
   checkNamesKinds(policies);
   const [uid, ownUid] = await Promise.all([clusterIdOf(destination), clusterIdOf(source)]);
   if (uid === ownUid && destination.namespace === source.namespace)
     throw new TrueupError({ code: 'InvalidArgument', message: 'the destination is the source itself' });
-  const snapshot = await takeSnapshot(await directReader(source.client, source.namespace, policies));
+  const snapshot = await takeSnapshot(await directReader(source.client, source.namespace, policies, pool));
   if (snapshot.objects.size === 0)
     throw new TrueupError({ code: 'NotFound', message: `${describeScope(snapshot.namespace)} has no such objects` });
   checkMovable(name, snapshot);
@@ -114,20 +118,23 @@ async function runPhases(move: Move): Promise<MovePhase> {
 
 async function begin(move: Move): Promise<void> {
   const { name, store, approve } = move.options;
-  const { plan, journal } = await planMove(move.options);
+  const { plan, journal } = await planMove(move.options, move.pool);
   if (isClusterWide(plan.checkpoint)) await checkNotBegunElsewhere(move, journal);
   await approve(plan);
   // If the store would refuse the checkpoint, that must be known before anything is paused.
   const previous = await store.previous(name);
   checkEncryption(previous, store);
-  checkReplaceable(await previous.open(), journal.kinds, [plan.checkpoint.namespace, plan.namespace]);
+  checkReplaceable(await previous.open(move.pool), journal.kinds, [plan.checkpoint.namespace, plan.namespace]);
   await move.enter('pausing', journal);
 }
 
 /** A mark holds only the move's name, so two moves of one name and kind would take each other's objects for their own. */
-async function checkNotBegunElsewhere({ options: { name, source } }: Move, { kinds }: MoveJournal): Promise<void> {
+async function checkNotBegunElsewhere(
+  { options: { name, source }, pool }: Move,
+  { kinds }: MoveJournal,
+): Promise<void> {
   const unselective = kinds.map((policy) => ({ ...policy, selector: undefined }));
-  const { objects } = await takeSnapshot(await directReader(source.client, source.namespace, unselective));
+  const { objects } = await takeSnapshot(await directReader(source.client, source.namespace, unselective, pool));
   const message = `is part of a move "${name}" whose record is not in the namespace ${source.namespace}`;
   const hint = 'go on with that move in its own namespace, or give this one another name';
   const held = [...objects.values()].find((item) => moveNameOf(item) === name);
@@ -229,6 +236,7 @@ async function checkStillPaused(move: Move, checkpoint: Checkpoint): Promise<Sna
 
 async function listUnmoved(move: Move): Promise<SnapshotItem[]> {
   const { source, policies } = move.options;
-  const reader = policies.length > 0 ? directReader(source.client, source.namespace, policies) : move.reader(source);
+  const reader =
+    policies.length > 0 ? directReader(source.client, source.namespace, policies, move.pool) : move.reader(source);
   return unmovedItems(await takeSnapshot(await reader));
 }

@@ -29,7 +29,8 @@ import { compileStateRule, type StateRule } from '../policy/rules.ts';
 import { savedContentOf } from '../save/entry.ts';
 import { readNamespace } from '../save/reader.ts';
 import { missingReferenceProblems } from '../save/save.ts';
-import { managerFor, protectionProblems } from '../writes.ts';
+import { TextPool } from '../text-pool.ts';
+import { managerFor, protectionProblems, uploadLimiter } from '../writes.ts';
 import { findOrphans, type Orphan } from './orphans.ts';
 import { checkRelocatable, newOwnerUids, relocated, unmetFields, withNewUids, withoutStatus } from './relocate.ts';
 
@@ -101,10 +102,9 @@ export async function planRestore(
 
   const isEmpty = absent.has(scope);
   const keys = new Set(checkpoint.entries.keys());
+  const pool = new TextPool(checkpoint.entries);
   const [lists, { orphans, warnings: leftOrphans }] = await Promise.all([
-    Promise.all(
-      served.map(async ({ resource }) => (isEmpty ? [] : (await client.list(resource, { namespace: scope })).items)),
-    ),
+    Promise.all(served.map(async ({ resource }) => (isEmpty ? [] : pool.list(client, resource, { scope, namespace })))),
     isEmpty ? { orphans: [], warnings: [] } : findOrphans(client, { discovery, namespace, scope, keys }),
   ]);
   const liveByKey = new Map(lists.flat().map((object) => [keyIn(namespace, object), object]));
@@ -261,9 +261,12 @@ async function dryRun(client: Client, items: readonly RestoreItem[], triesAll: b
     ({ resource }) => resource,
   );
   const tried = [...fresh.values()].flatMap((some) => (triesAll ? some : some.slice(0, 1)));
-  const manager = managerFor(client);
+  const [manager, upload] = [managerFor(client), uploadLimiter()];
   const rejections = tried.map(({ resource, object }) =>
-    manager.create(resource, object, { dryRun: true, metadataOnly: true }).then(() => [], problemsOf),
+    upload(object, () => manager.create(resource, object, { dryRun: true, metadataOnly: true })).then(
+      () => [],
+      problemsOf,
+    ),
   );
   return (await Promise.all(rejections)).flat();
 }

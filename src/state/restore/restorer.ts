@@ -25,7 +25,8 @@ import {
   type Checkpoint,
 } from '../checkpoint.ts';
 import { isPausedByUs, unsavedPartsOf, withoutAssignedFields } from '../save/entry.ts';
-import { managerFor, UNVALIDATED } from '../writes.ts';
+import { TextPool } from '../text-pool.ts';
+import { managerFor, UNVALIDATED, uploadLimiter } from '../writes.ts';
 import { adoptOrphan } from './orphans.ts';
 import { planRestore, type RestoreItem, type RestorePlan } from './plan.ts';
 import { ownersPatch, unmetFields, withNewUids, withoutStatus } from './relocate.ts';
@@ -83,7 +84,9 @@ export class Restorer {
     const { purpose, newNamespaces, items, orphans } = this.#plan;
     await Promise.all(newNamespaces.map((namespace) => ensureNamespace(this.#client, { namespace })));
     const due = items.filter(({ action }) => action !== 'unchanged');
-    for (const stage of inStages(due, items)) await allOrProblems(stage.map((item) => this.#put(item)));
+    const upload = uploadLimiter();
+    for (const stage of inStages(due, items))
+      await allOrProblems(stage.map((item) => upload(item.object, () => this.#put(item))));
     const restored = items.filter(
       ({ action, live }) => action !== 'unchanged' || live?.metadata.annotations?.[RESTORED_ANNOTATION] !== undefined,
     );
@@ -196,9 +199,10 @@ export class Restorer {
 
   /** A webhook, or another version of a CRD, may have changed or dropped something. */
   async #verify(items: readonly RestoreItem[]): Promise<void> {
+    const pool = new TextPool(this.#plan.checkpoint.entries);
     const checks = [...groupBy(items, ({ resource }) => resource)].map(async ([resource, some]) => {
-      const list = await this.#client.list(resource, { namespace: this.#plan.scope });
-      const stored = new Map(list.items.map((object) => [keyIn(this.#plan.namespace, object), object]));
+      const list = await pool.list(this.#client, resource, this.#plan);
+      const stored = new Map(list.map((object) => [keyIn(this.#plan.namespace, object), object]));
       return some.flatMap((item): Problem[] => {
         const live = stored.get(item.key);
         if (!live || live.metadata.deletionTimestamp)

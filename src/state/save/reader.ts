@@ -8,6 +8,7 @@ import { NAMESPACES, type Resource } from '../../kube/resource.ts';
 import type { KubeObject, ObjectMeta } from '../../objects/types.ts';
 import { RuleResolver } from '../policy/rules.ts';
 import type { ResolvedKindPolicy } from '../policy/schema.ts';
+import { TextPool } from '../text-pool.ts';
 import { OwnershipSurvey } from './survey.ts';
 
 export interface StateReader {
@@ -26,16 +27,17 @@ export async function directReader(
   client: Client,
   namespace: string,
   policies: readonly ResolvedKindPolicy[],
+  pool = new TextPool(),
 ): Promise<StateReader> {
   const rules = new RuleResolver(client, await discover(client), policies);
   const scope = rules.givenKinds.every(({ namespaced }) => namespaced) ? namespace : '';
+  const where = { scope, namespace: rules.selectedKinds.some(({ namespaced }) => namespaced) ? namespace : scope };
   return {
     client,
     rules,
-    namespace: rules.selectedKinds.some(({ namespaced }) => namespaced) ? namespace : scope,
-    scope,
+    ...where,
     survey: new OwnershipSurvey(client),
-    list: async (resource) => (await client.list(resource, { namespace: scope })).items,
+    list: (resource) => pool.list(client, resource, where),
   };
 }
 

@@ -9,6 +9,7 @@ import { checkNamesKinds } from '../policy/rules.ts';
 import type { ResolvedKindPolicy } from '../policy/schema.ts';
 import type { CheckpointStore, PreviousCheckpoint, SaveResult } from '../storage/checkpoint-store.ts';
 import { EncryptedCheckpointError } from '../storage/encoding.ts';
+import { TextPool } from '../text-pool.ts';
 import { nextCheckpoint, transitOf, unexpectedSource, type MergeOptions } from './merge.ts';
 import { directReader } from './reader.ts';
 import { takeSnapshot, type Snapshot } from './snapshot.ts';
@@ -81,7 +82,7 @@ async function openPrevious(
   { startOver }: SaveOptions,
 ): Promise<Checkpoint | undefined> {
   try {
-    const last = await previous.open();
+    const last = await previous.open(new TextPool(objects));
     return startOver ? undefined : last;
   } catch (error) {
     if (startOver && (error instanceof DamagedCheckpointError || error instanceof EncryptedCheckpointError))

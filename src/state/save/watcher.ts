@@ -11,6 +11,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import { runWithLeaderElection, type Runtime, type Service, type WorkQueue } from '../../runtime/index.ts';
 import { keyIn, type Checkpoint } from '../checkpoint.ts';
 import { checkNamesKinds } from '../policy/rules.ts';
+import { shareText } from '../text-pool.ts';
 import { directReader, type StateReader } from './reader.ts';
 import { saveSnapshot, type SaveOptions } from './save.ts';
 import { takeSnapshot, type EntryCache } from './snapshot.ts';
@@ -166,7 +167,7 @@ class CheckpointWatcher implements Service {
   async #list(resource: Resource, namespace: string): Promise<Iterable<KubeObject>> {
     // A kind stays in the version in which it was first watched.
     const [running] = this.#cache.informers({ group: resource.group, kind: resource.kind });
-    const informer = running ?? this.#cache.informerFor(resource, { namespace });
+    const informer = running ?? this.#cache.informerFor(resource, { namespace, transform: this.#withSavedText });
     if (!informer.error) await this.#cache.waitForCacheSync(informer);
     // An informer whose watch fails is out of date, even if it has synced.
     if (informer.error)
@@ -176,6 +177,12 @@ class CheckpointWatcher implements Service {
       });
     return informer.list();
   }
+
+  /** An entry outlasts the object that it was made from, if that changes only in what is not saved, or is listed again. */
+  readonly #withSavedText = (object: KubeObject): KubeObject => {
+    shareText(object, this.#saved?.entries.get(keyIn(this.#saved.namespace, object))?.object);
+    return object;
+  };
 
   /** Ignores objects that cannot affect the checkpoint: other Secrets may be busy, and may be the store's own. */
   #onEvent(resource: Resource, object: KubeObject): void {

@@ -1,5 +1,6 @@
 import type { Client } from '../../kube/client.ts';
 import type { Checkpoint } from '../checkpoint.ts';
+import type { TextPool } from '../text-pool.ts';
 import type { AgeKeys } from './encoding.ts';
 
 /** What a store shows of a checkpoint without decrypting it. */
@@ -19,7 +20,7 @@ export interface PreviousCheckpoint {
   readonly exists: boolean;
   readonly isEncrypted: boolean;
   /** Throws an `EncryptedCheckpointError` or a `DamagedCheckpointError` if it cannot be read. */
-  readonly open: () => Promise<Checkpoint | undefined>;
+  readonly open: (pool?: TextPool) => Promise<Checkpoint | undefined>;
 }
 
 export interface SaveResult {
@@ -43,7 +44,7 @@ export interface CheckpointStore {
   through(wrap: (client: Client) => Client): CheckpointStore;
   list(): Promise<CheckpointSummary[]>;
   /** Throws if there is no such checkpoint or revision. */
-  read(name: string, revision?: number): Promise<Checkpoint>;
+  read(name: string, revision?: number, pool?: TextPool): Promise<Checkpoint>;
   previous(name: string): Promise<PreviousCheckpoint>;
   /**
    * Saves the checkpoint that `next` returns, and calls it again if somebody else saves meanwhile. To skip the write,

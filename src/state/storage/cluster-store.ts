@@ -1,6 +1,7 @@
 // Checkpoints in a cluster. A save writes its new segments first, and commits them with one conditional write of the
 // head, which is the Secret that lists the checkpoint's revisions.
 
+import { Readable } from 'node:stream';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { limiter } from '../../base/async.ts';
 import { attempt, TrueupError } from '../../base/errors.ts';
@@ -12,6 +13,7 @@ import { equal } from '../../objects/data/values.ts';
 import { bytesIn } from '../../objects/redact.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { DamagedCheckpointError, formatOf, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
+import type { TextPool } from '../text-pool.ts';
 import {
   checkpointSummaryOf,
   type CheckpointStore,
@@ -24,12 +26,12 @@ import {
   checkpointFrom,
   checksumOf,
   compress,
-  decryptAndDecompress,
   encrypt,
   groupIntoSegments,
   jsonLineOf,
+  linesIn,
   manifestOf,
-  parseJsonLines,
+  parseJsonLine,
 } from './encoding.ts';
 import type { HeadRevision, Segment } from './schemas.ts';
 import { SegmentStore } from './segments.ts';
@@ -42,7 +44,7 @@ interface Head {
 
 const HEAD: SecretType = { type: 'trueup.dev/checkpoint', description: 'a checkpoint', ensureNamespace };
 const REVISIONS_KEPT = 5;
-const SEGMENTS_AT_ONCE = 8;
+const SEGMENTS_AT_ONCE = 4;
 const CONFLICT_BACKOFF = { first: 20, longest: 1000 };
 
 export class ClusterCheckpointStore implements CheckpointStore {
@@ -83,7 +85,7 @@ export class ClusterCheckpointStore implements CheckpointStore {
     });
   }
 
-  async read(name: string, number?: number): Promise<Checkpoint> {
+  async read(name: string, number?: number, pool?: TextPool): Promise<Checkpoint> {
     for (;;) {
       const { revisions, secret } = await this.#head(name);
       if (!secret)
@@ -97,7 +99,7 @@ export class ClusterCheckpointStore implements CheckpointStore {
       const message = `the checkpoint has only the revisions ${numbers.join(', ')}`;
       if (!revision) throw new TrueupError({ code: 'NotFound', message });
       try {
-        return await this.#open(revision);
+        return await this.#open(revision, pool);
       } catch (error) {
         // Newer saves may have deleted this revision's segments while they were being read.
         if (!(error instanceof DamagedCheckpointError) || equal((await this.#head(name)).revisions, revisions))
@@ -113,7 +115,7 @@ export class ClusterCheckpointStore implements CheckpointStore {
       head,
       exists: last !== undefined,
       isEncrypted: Boolean(last?.recipients.length),
-      open: async () => last && this.#open(last),
+      open: async (pool) => last && this.#open(last, pool),
     };
   }
 
@@ -126,7 +128,7 @@ export class ClusterCheckpointStore implements CheckpointStore {
       const { head, ...previous } = await this.previous(name);
       const last = head.revisions.at(-1);
       let opened: Checkpoint | undefined;
-      const checkpoint = await next({ ...previous, open: async () => (opened = await previous.open()) });
+      const checkpoint = await next({ ...previous, open: async (pool) => (opened = await previous.open(pool)) });
       const hasSameRecipients = equal(last?.recipients, recipients);
       let { revisions } = head;
       if (checkpoint !== opened || !hasSameRecipients) {
@@ -154,12 +156,16 @@ export class ClusterCheckpointStore implements CheckpointStore {
     return { secret, revisions: secret ? await revisionsIn(secret) : [] };
   }
 
-  async #open({ name, pieces: all }: HeadRevision): Promise<Checkpoint> {
+  async #open({ name, pieces: all }: HeadRevision, pool: TextPool | undefined): Promise<Checkpoint> {
     if (this.#latest && this.#latest.id === all[0]?.id) return this.#latest.checkpoint;
     const [segments, limit] = [new SegmentStore(this.#client, this.#namespace, name), limiter(SEGMENTS_AT_ONCE)];
     const groups = await Promise.all(
       all.map((segment) =>
-        limit(async () => parseJsonLines(await decryptAndDecompress(await segments.get(segment), this.encryption))),
+        limit(async () => {
+          const [bytes, values] = [await segments.get(segment), [] as unknown[]];
+          for await (const line of linesIn(bytes, [bytes], this.encryption)) values.push(parseJsonLine(line, pool));
+          return values;
+        }),
       ),
     );
     const checkpoint = await checkpointFrom(groups.flat());
@@ -193,8 +199,9 @@ export class ClusterCheckpointStore implements CheckpointStore {
     const limit = limiter(SEGMENTS_AT_ONCE);
     const put = (values: readonly unknown[], content = ''): Promise<Segment> =>
       limit(async () => {
+        const compressed = await compress(values.map(jsonLineOf).join(''));
         const segment = await segments.put(
-          await encrypt(await compress(values.map(jsonLineOf).join('')), this.encryption),
+          Buffer.concat(await Readable.from(encrypt([compressed], this.encryption)).toArray()),
         );
         this.#contents.set(segment.id, content);
         uploaded.push(segment);

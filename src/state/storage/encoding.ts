@@ -2,16 +2,22 @@
 
 import { hash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
+import { pipeline, Readable } from 'node:stream';
+import { text as textOf } from 'node:stream/consumers';
 import { promisify } from 'node:util';
-import { gunzip, gzip } from 'node:zlib';
-import { attempt, messageOf, TrueupError } from '../../base/errors.ts';
-import { parseJson, stringifyJson } from '../../objects/data/json.ts';
+import { createGunzip, gzip } from 'node:zlib';
+import { messageOf, TrueupError } from '../../base/errors.ts';
+import { stringifyJson, tryParseJson } from '../../objects/data/json.ts';
+import { stringAt } from '../../objects/data/values.ts';
 import { isTokenSecret } from '../../objects/exported.ts';
 import { damaged, entryKeyOf, formatOf, type Checkpoint, type CheckpointEntry } from '../checkpoint.ts';
 import { withoutAssignedFields } from '../save/entry.ts';
+import type { TextPool } from '../text-pool.ts';
 
 const AGE_HEADER = 'age-encryption.org/';
 const ARMOUR_HEADER = '-----BEGIN AGE ENCRYPTED FILE-----';
+const LINE_BREAK = 0x0a;
+const ZLIB_CHUNK = 128 * 1024;
 
 export interface AgeKeys {
   readonly recipients: readonly string[];
@@ -67,56 +73,81 @@ export function isEncrypted(bytes: Buffer): boolean {
 }
 
 /** Secrets hardly compress, so the fastest level loses little. */
-export const compress = (text: string): Promise<Buffer> => promisify(gzip)(text, { level: 1, chunkSize: 256 * 1024 });
+export const compress = (text: string): Promise<Buffer> => promisify(gzip)(text, { level: 1, chunkSize: ZLIB_CHUNK });
 
-export async function encrypt(bytes: Buffer, { recipients }: AgeKeys): Promise<Buffer> {
-  if (recipients.length === 0) return bytes;
-  const encrypter = new (await import('age-encryption')).Encrypter();
-  for (const recipient of recipients) encrypter.addRecipient(recipient);
-  const sealed = await encrypter.encrypt(bytes);
-  return Buffer.from(sealed.buffer, sealed.byteOffset, sealed.length);
+type Chunks = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
+
+/** Reads from `chunks` only as fast as it is read from. */
+function webStreamOf(chunks: Chunks): ReadableStream<Uint8Array> {
+  return Readable.toWeb(Readable.from(chunks, { highWaterMark: 1 })) as ReadableStream<Uint8Array>;
 }
 
-export async function decryptAndDecompress(bytes: Buffer, { identities }: AgeKeys): Promise<Buffer> {
-  let plain: Uint8Array = bytes;
-  if (isEncrypted(bytes)) {
-    if (identities.length === 0)
-      throw new EncryptedCheckpointError({
-        code: 'IdentityRequired',
-        message: 'the checkpoint is encrypted',
-        hint: 'give an age identity that opens it',
-      });
-    const { armor, Decrypter } = await import('age-encryption');
-    const decrypter = new Decrypter();
-    for (const identity of identities) decrypter.addIdentity(identity);
-    try {
-      plain = await decrypter.decrypt(
-        bytes[0] === ARMOUR_HEADER.charCodeAt(0) ? armor.decode(bytes.toString()) : bytes,
-      );
-    } catch (error) {
-      throw /no identity/.test(messageOf(error))
-        ? new TrueupError({ code: 'InvalidIdentity', message: 'the checkpoint is not encrypted to that identity' })
-        : damaged('it does not decrypt');
-    }
+export async function* encrypt(chunks: Chunks, { recipients }: AgeKeys): AsyncGenerator<Uint8Array> {
+  if (recipients.length === 0) return yield* chunks;
+  const encrypter = new (await import('age-encryption')).Encrypter();
+  for (const recipient of recipients) encrypter.addRecipient(recipient);
+  yield* await encrypter.encrypt(webStreamOf(chunks));
+}
+
+/** `start` is the first bytes of `chunks`. */
+async function* decrypt(start: Buffer, chunks: Chunks, { identities }: AgeKeys): AsyncGenerator<Uint8Array> {
+  if (!isEncrypted(start)) return yield* chunks;
+  if (identities.length === 0)
+    throw new EncryptedCheckpointError({
+      code: 'IdentityRequired',
+      message: 'the checkpoint is encrypted',
+      hint: 'give an age identity that opens it',
+    });
+  const { armor, Decrypter } = await import('age-encryption');
+  const decrypter = new Decrypter();
+  for (const identity of identities) decrypter.addIdentity(identity);
+  try {
+    const isArmoured = start[0] === ARMOUR_HEADER.charCodeAt(0);
+    yield* await decrypter.decrypt(
+      webStreamOf(isArmoured ? [armor.decode(await textOf(Readable.from(chunks)))] : chunks),
+    );
+  } catch (error) {
+    if (error instanceof TrueupError) throw error;
+    throw /no identity/.test(messageOf(error))
+      ? new TrueupError({ code: 'InvalidIdentity', message: 'the checkpoint is not encrypted to that identity' })
+      : damaged('it does not decrypt');
   }
-  return promisify(gunzip)(plain, { chunkSize: 256 * 1024 }).catch(() =>
-    Promise.reject(damaged('it does not decompress')),
-  );
+}
+
+/**
+ * Decrypts and decompresses `chunks`, whose first bytes are `start`, and yields each line with its line break. Only a
+ * little is in memory at a time, so damage may be found after some lines have been yielded.
+ */
+export async function* linesIn(start: Buffer, chunks: Chunks, keys: AgeKeys): AsyncGenerator<Buffer> {
+  let partial: Buffer[] = [];
+  try {
+    const plain = pipeline(decrypt(start, chunks, keys), createGunzip({ chunkSize: ZLIB_CHUNK }), () => {});
+    for await (const chunk of plain as AsyncIterable<Buffer>) {
+      let from = 0;
+      for (let end; (end = chunk.indexOf(LINE_BREAK, from) + 1) > 0; from = end) {
+        const last = chunk.subarray(from, end);
+        yield partial.length > 0 ? Buffer.concat([...partial, last]) : last;
+        partial = [];
+      }
+      if (from < chunk.length) partial.push(chunk.subarray(from));
+    }
+  } catch (error) {
+    throw error instanceof TrueupError ? error : damaged('it does not decompress');
+  }
+  if (partial.length > 0) yield Buffer.concat(partial);
 }
 
 export function jsonLineOf(value: unknown): string {
   return `${stringifyJson(value)}\n`;
 }
 
-/** Decodes line by line, since a whole checkpoint may be longer than a string can be. */
-export function parseJsonLines(bytes: Buffer): unknown[] {
-  const values: unknown[] = [];
-  for (let start = 0, end = bytes.indexOf('\n'); end >= 0; start = end + 1, end = bytes.indexOf('\n', start)) {
-    const value = attempt(() => parseJson(bytes.toString('utf8', start, end)));
-    if (value === undefined) throw damaged('it is not JSON');
-    values.push(value);
-  }
-  return values;
+/** If the line is an entry, it shares its text with the pool's copy of its object. */
+export function parseJsonLine(line: Buffer, pool: TextPool | undefined): unknown {
+  const value = tryParseJson(line.toString());
+  if (value === undefined) throw damaged('it is not JSON');
+  if (pool && ['apiVersion', 'kind', 'metadata.name'].every((field) => stringAt(value, `object.${field}`)))
+    pool.share(entryKeyOf(value as CheckpointEntry), (value as CheckpointEntry).object);
+  return value;
 }
 
 export function manifestOf(checkpoint: Checkpoint): object {
