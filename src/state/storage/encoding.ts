@@ -4,6 +4,7 @@ import { hash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { pipeline, Readable } from 'node:stream';
 import { text as textOf } from 'node:stream/consumers';
+import { ReadableStream } from 'node:stream/web';
 import { promisify } from 'node:util';
 import { createGunzip, gzip } from 'node:zlib';
 import { messageOf, TrueupError } from '../../base/errors.ts';
@@ -77,16 +78,11 @@ export const compress = (text: string): Promise<Buffer> => promisify(gzip)(text,
 
 type Chunks = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 
-/** Reads from `chunks` only as fast as it is read from. */
-function webStreamOf(chunks: Chunks): ReadableStream<Uint8Array> {
-  return Readable.toWeb(Readable.from(chunks, { highWaterMark: 1 })) as ReadableStream<Uint8Array>;
-}
-
 export async function* encrypt(chunks: Chunks, { recipients }: AgeKeys): AsyncGenerator<Uint8Array> {
   if (recipients.length === 0) return yield* chunks;
   const encrypter = new (await import('age-encryption')).Encrypter();
   for (const recipient of recipients) encrypter.addRecipient(recipient);
-  yield* await encrypter.encrypt(webStreamOf(chunks));
+  yield* await encrypter.encrypt(ReadableStream.from(chunks));
 }
 
 /** `start` is the first bytes of `chunks`. */
@@ -104,7 +100,7 @@ async function* decrypt(start: Buffer, chunks: Chunks, { identities }: AgeKeys):
   try {
     const isArmoured = start[0] === ARMOUR_HEADER.charCodeAt(0);
     yield* await decrypter.decrypt(
-      webStreamOf(isArmoured ? [armor.decode(await textOf(Readable.from(chunks)))] : chunks),
+      ReadableStream.from(isArmoured ? [armor.decode(await textOf(Readable.from(chunks)))] : chunks),
     );
   } catch (error) {
     if (error instanceof TrueupError) throw error;
