@@ -38,23 +38,41 @@ export function pastLimit(bytes: number): TrueupError {
   });
 }
 
-/** `progress` is called for each chunk. Past `maxBytes` it rejects, and the caller must cancel the exchange. */
-export function readBody(response: HttpResponse, progress?: () => void, maxBytes = Infinity): Promise<Buffer> {
+/** Resolves when the body has ended. Past `maxBytes`, or if `onChunk` throws, it rejects, and the caller cancels. */
+export function readChunks(body: Readable, onChunk: (chunk: Buffer) => void, maxBytes = Infinity): Promise<void> {
   return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
     let [size, ended] = [0, false];
-    if (response.body.destroyed) reject(new Error('the connection was lost'));
-    response.body
-      .on('data', (chunk: Buffer) => {
-        if ((size += chunk.length) > maxBytes) return reject(pastLimit(maxBytes));
-        chunks.push(chunk);
-        progress?.();
-      })
+    const onData = (chunk: Buffer): void => {
+      try {
+        if ((size += chunk.length) > maxBytes) throw pastLimit(maxBytes);
+        onChunk(chunk);
+      } catch (error) {
+        body.off('data', onData);
+        reject(error);
+      }
+    };
+    if (body.destroyed) reject(new Error('the connection was lost'));
+    body
+      .on('data', onData)
       .on('end', () => {
         ended = true;
-        resolve(Buffer.concat(chunks));
+        resolve();
       })
       .on('error', reject)
       .on('close', () => ended || reject(new Error('the connection was lost')));
   });
+}
+
+/** `progress` is called for each chunk. */
+export async function readBody({ body }: HttpResponse, progress?: () => void, maxBytes?: number): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  await readChunks(
+    body,
+    (chunk) => {
+      chunks.push(chunk);
+      progress?.();
+    },
+    maxBytes,
+  );
+  return Buffer.concat(chunks);
 }
