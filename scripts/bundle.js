@@ -36,6 +36,13 @@ const commonJs = {
   chunkFileNames: '[name]-[hash].cjs',
 };
 
+/** One other character would make V8 hold, and decode, the whole file at two bytes a character. */
+const asciiOnly = {
+  name: 'ascii-only',
+  renderChunk: (code) =>
+    code.replace(/[\u0080-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`),
+};
+
 // What is bundled into the command must bring its licence along.
 const notices = ['@exodus/bytes', 'commander', 'zod', ...WEB_LIBRARIES].map(
   (name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`,
@@ -58,13 +65,20 @@ await build([
   {
     ...shared,
     input: {
-      trueup: 'src/cli/main.ts',
+      process: 'src/cli/process.ts',
       // For the tests, which call `main` in a process that is already warm.
       program: 'src/cli/program.ts',
       'module-worker': 'src/sources/formats/module-worker.ts',
       'sandbox-supervisor': 'src/sandbox/supervisor.ts',
       'simulated-node': 'src/sandbox/simulated-node.ts',
     },
+    plugins: [asciiOnly],
+    // src/cli/code-cache.ts runs these files as scripts, which have no `import()`.
+    output: { ...commonJs, dir: 'dist/cli', dynamicImportInCjs: false },
+  },
+  {
+    ...shared,
+    input: { trueup: 'src/cli/main.ts' },
     plugins: [{ name: 'executable', writeBundle: () => chmodSync('dist/cli/trueup.cjs', 0o755) }],
     output: { ...commonJs, dir: 'dist/cli' },
   },

@@ -86,7 +86,10 @@ async function run(
       },
     });
   program.addHelpText('after', () => `${describeExamples(program, FIRST_STEPS)}\n\n${EXIT_CODES}`);
-  for (const definition of commands()) define(program, definition);
+  // Defining every command takes milliseconds, and only help, completion and a mistyped name need them all.
+  const all = commands();
+  const invoked = all.filter(({ usage }) => usage.split(' ')[0] === args[0]);
+  for (const definition of invoked.length > 0 ? invoked : all) define(program, definition);
   program.helpCommand('help [command]', 'show the help of a command');
   if (args[0] === '__complete') {
     const lines = await (await import('./completion/complete.ts')).complete(program, args.slice(1), io.env);

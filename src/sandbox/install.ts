@@ -2,8 +2,8 @@
 
 import { existsSync } from 'node:fs';
 import { rm, writeFile } from 'node:fs/promises';
-import { homedir } from 'node:os';
 import { basename, join } from 'node:path';
+import { cachePath } from '../base/cache.ts';
 import { TrueupError } from '../base/errors.ts';
 import { findIn, pathFolders, runProgram, type Environment } from '../base/programs.ts';
 import { downloadRelease } from './download.ts';
@@ -39,7 +39,7 @@ export async function findPrograms(options: InstallOptions): Promise<Programs> {
 
 async function install(version: string, options: InstallOptions): Promise<string> {
   const { env, log, signal } = options;
-  const prefix = join(env.XDG_CACHE_HOME || join(env.HOME ?? homedir(), '.cache'), 'trueup', `kubernetes-${version}`);
+  const prefix = cachePath(env, `kubernetes-${version}`);
   const [bin, complete] = [join(prefix, 'bin'), join(prefix, '.complete')];
   if (existsSync(complete)) return bin;
   await rm(prefix, { recursive: true, force: true });

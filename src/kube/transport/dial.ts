@@ -3,7 +3,7 @@ import { connect, type Socket } from 'node:net';
 import { childController } from '../../base/async.ts';
 import { TrueupError } from '../../base/errors.ts';
 import { hostOf, isForwarding, portOf } from './proxy.ts';
-import { UntrustedCertificateError, type ClientCertificate, type TlsClient } from './tls/client.ts';
+import { UndecidedChainError, UntrustedCertificateError, type ClientCertificate, type TlsClient } from './tls/client.ts';
 
 /** How to reach a server, and how to verify its certificate. */
 export interface DialOptions {
@@ -17,7 +17,13 @@ const DIAL_TIMEOUT = 10_000;
 const ADDRESS_TIMEOUT = 1000;
 
 /** Connects, through the proxy if there is one, and offers `protocols` if the server speaks TLS. */
-export async function dial(
+export function dial(...request: Parameters<typeof dialOnce>): Promise<Socket> {
+  return dialOnce(...request).catch((error: unknown) =>
+    error instanceof UndecidedChainError ? dialOnce(...request) : Promise.reject(error),
+  );
+}
+
+async function dialOnce(
   { server, proxy, tls }: DialOptions,
   { cert, key }: ClientCertificate,
   protocols: string[],
@@ -41,7 +47,7 @@ export async function dial(
   const secure = async (socket: Socket, peer: URL, offered: string[]): Promise<Socket> =>
     peer.protocol === 'https:'
       ? tls
-          .handshake(socket, { host: hostOf(peer), protocols: offered, cert, key, signal })
+          .handshake(socket, { host: hostOf(peer), protocols: offered, cert, key, signal, canRedial: true })
           .catch((error: unknown) => Promise.reject(explained(error, peer === proxy ? proxy : undefined)))
       : socket;
   try {

@@ -2,8 +2,8 @@
 
 import { createHash } from 'node:crypto';
 import { mkdir } from 'node:fs/promises';
-import { homedir } from 'node:os';
-import { dirname, resolve } from 'node:path';
+import { dirname } from 'node:path';
+import { cachePath } from '../../base/cache.ts';
 import { replaceFile } from '../../base/files.ts';
 import type { ProgramContext } from '../context.ts';
 import { readIfFile } from '../files.ts';
@@ -42,6 +42,5 @@ export async function writeCached(bytes: Buffer, ending: Ending, context: Progra
 }
 
 function pathOf(sha256: string, ending: Ending, { env }: ProgramContext): string {
-  const home = env.XDG_CACHE_HOME || resolve(env.HOME ?? homedir(), '.cache');
-  return resolve(home, 'trueup', 'charts', `${sha256}.${ending}`);
+  return cachePath(env, 'charts', `${sha256}.${ending}`);
 }

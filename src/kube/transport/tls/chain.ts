@@ -1,4 +1,4 @@
-// Looks for a chain as Go's crypto/x509 does, once OpenSSL has found none. Clusters have chains that only Go accepts:
+// Looks for a chain as Go's crypto/x509 does. Clusters have chains that Go accepts, and OpenSSL does not:
 // OpenSSL tries one issuer of each name, takes a certificate that has its issuer's name for self-signed, and heeds a
 // server's key usage and Netscape type. Whatever needs more than the checks here, such as name constraints, is refused.
 

@@ -5,6 +5,7 @@ import { connect, createSecureContext, type SecureContext, type TLSSocket } from
 import { messageOf, TrueupError } from '../../../base/errors.ts';
 import type { Environment } from '../../../base/programs.ts';
 import { equal } from '../../../objects/data/values.ts';
+import { leadsToRoot } from './chain.ts';
 import { nameMismatch } from './names.ts';
 import type { RootSource } from './roots.ts';
 
@@ -26,6 +27,8 @@ export interface Handshake extends ClientCertificate {
   readonly host: string;
   readonly protocols: string[];
   readonly signal: AbortSignal;
+  /** The caller connects again after an `UndecidedChainError`. */
+  readonly canRedial?: boolean;
 }
 
 export class UntrustedCertificateError extends Error {
@@ -40,6 +43,9 @@ export class UntrustedCertificateError extends Error {
   }
 }
 
+/** The server's chain has to be checked by OpenSSL, which the next handshake does. */
+export class UndecidedChainError extends Error {}
+
 const REASONS: Readonly<Record<string, string>> = {
   CERT_HAS_EXPIRED: 'it has expired, or its authority has',
   CERT_NOT_YET_VALID: 'it is not valid yet, or its authority is not',
@@ -51,10 +57,15 @@ const REASONS: Readonly<Record<string, string>> = {
   UNABLE_TO_VERIFY_LEAF_SIGNATURE: 'it is signed by an unknown authority',
 };
 
-/** Opens TLS connections, and trusts a server where Go's crypto/tls would. */
+/**
+ * Opens TLS connections, and trusts a server where Go's crypto/tls would. To give OpenSSL any root, Node first parses
+ * all of its own, which is a fifth of a short command. So OpenSSL gets a kubeconfig's roots only once `leadsToRoot`,
+ * which knows just the usual chains, has found none.
+ */
 export class TlsClient {
   readonly #options: TlsOptions;
   #systemRoots: readonly string[] | undefined;
+  #needsOpenSsl = false;
   #last: { inputs: unknown; context: SecureContext } | undefined;
 
   constructor(options: TlsOptions) {
@@ -62,31 +73,45 @@ export class TlsClient {
   }
 
   /** Resolves once the server is trusted. If it rejects, the caller destroys `socket`. */
-  async handshake(socket: Socket, { host, protocols, signal, cert, key }: Handshake): Promise<TLSSocket> {
+  async handshake(socket: Socket, { host, protocols, signal, cert, key, canRedial }: Handshake): Promise<TLSSocket> {
     const { serverName: name = host, insecure } = this.#options;
-    const roots = insecure ? [] : await this.#roots();
+    const given = insecure ? [] : this.#options.roots();
+    const roots = given ?? (await this.#readSystemRoots());
+    const asksOpenSsl = !given || !canRedial || this.#needsOpenSsl;
     const tls = connect({
       socket,
-      secureContext: this.#contextFor(roots, { cert, key }),
+      secureContext: this.#contextFor(asksOpenSsl ? roots : [], { cert, key }),
       ALPNProtocols: protocols,
       // SNI allows neither an IP address nor a final dot.
       ...(!isIP(name) && { servername: name.replace(/\.$/, '') }),
-      // `whyUntrusted` decides, before anything is sent.
+      // `#check` decides, before anything is sent.
       rejectUnauthorized: false,
       checkServerIdentity: () => undefined,
     });
     tls.on('error', () => {});
     await once(tls, 'secureConnect', { signal });
-    const reason = insecure ? undefined : await whyUntrusted(tls, name, roots);
-    if (reason) throw new UntrustedCertificateError(name, reason);
+    if (!insecure) this.#check(tls, name, roots, asksOpenSsl);
     signal.throwIfAborted();
     if (tls.destroyed) throw new Error('the connection was lost');
     return tls;
   }
 
-  async #roots(): Promise<readonly string[]> {
-    const { roots, env } = this.#options;
-    return roots() ?? (this.#systemRoots ??= (await import('./system-roots.ts')).systemRoots(env));
+  #check(tls: TLSSocket, name: string, roots: readonly string[], hasAskedOpenSsl: boolean): void {
+    // This comes first, since Node 20 forgets a connection's certificates in `getPeerX509Certificate`.
+    const certificate = tls.getPeerCertificate();
+    const presented = tls.authorized ? undefined : tls.getPeerX509Certificate();
+    if (!tls.authorized && !(presented && leadsToRoot(presented, roots))) {
+      this.#needsOpenSsl = true;
+      if (!hasAskedOpenSsl) throw new UndecidedChainError();
+      const code = String(tls.authorizationError);
+      throw new UntrustedCertificateError(name, REASONS[code] ?? `its chain is not valid (${code})`);
+    }
+    const mismatch = nameMismatch(name, certificate);
+    if (mismatch) throw new UntrustedCertificateError(name, mismatch);
+  }
+
+  async #readSystemRoots(): Promise<readonly string[]> {
+    return (this.#systemRoots ??= (await import('./system-roots.ts')).systemRoots(this.#options.env));
   }
 
   /** The last context is kept, since parsing the system's roots takes longer than a handshake. */
@@ -98,7 +123,7 @@ export class TlsClient {
         ...certificate,
         ca: [...roots],
         // Any certificate among the roots ends a chain, self-signed or not.
-        allowPartialTrustChain: true,
+        allowPartialTrustChain: roots.length > 0,
         minVersion: 'TLSv1.2',
         // Go never renegotiates, and so does not ask that a server can do it safely.
         secureOptions: constants.SSL_OP_NO_RENEGOTIATION | constants.SSL_OP_LEGACY_SERVER_CONNECT,
@@ -110,16 +135,4 @@ export class TlsClient {
       throw new TrueupError({ code: 'InvalidKubeconfig', message });
     }
   }
-}
-
-async function whyUntrusted(tls: TLSSocket, name: string, roots: readonly string[]): Promise<string | undefined> {
-  // This comes first, since Node 20 forgets a connection's certificates in `getPeerX509Certificate`.
-  const certificate = tls.getPeerCertificate();
-  if (!tls.authorized) {
-    const presented = tls.getPeerX509Certificate();
-    const code = String(tls.authorizationError);
-    if (!presented || !(await import('./chain.ts')).leadsToRoot(presented, roots))
-      return REASONS[code] ?? `its chain is not valid (${code})`;
-  }
-  return nameMismatch(name, certificate);
 }
