@@ -46,8 +46,19 @@ export async function timed([program, ...args], env) {
   return { seconds: (performance.now() - started) / 1000, ...stopWatching(), code, stderr };
 }
 
+/** How many requests were each sent after the answer to the one before. Exact only if the round trip dwarfs all work. */
+function longestChain(requests, roundTrip) {
+  const ended = ({ stageTimestamp }) => Date.parse(stageTimestamp);
+  let [length, answered] = [0, -Infinity];
+  for (const request of requests.toSorted((a, b) => ended(a) - ended(b))) {
+    if (Date.parse(request.requestReceivedTimestamp) < answered) continue;
+    [length, answered] = [length + 1, ended(request) + roundTrip * 0.9];
+  }
+  return length;
+}
+
 /** `task` gets a function that measures a command, and that throws unless it exits with `expected`. */
-export async function onFreshControlPlane({ roundTrip = 0 }, task) {
+export async function onFreshControlPlane(_options, task) {
   const sandbox = await startSandbox({
     apiServerArgs: (folder) => {
       writeFileSync(join(folder, 'audit.json'), JSON.stringify(AUDIT_POLICY));
@@ -59,12 +70,15 @@ export async function onFreshControlPlane({ roundTrip = 0 }, task) {
     },
   });
   const log = join(sandbox.folder, 'audit.log');
-  const relay = roundTrip > 0 && (await slowRelay(sandbox.port, roundTrip));
-  if (relay)
-    writeFileSync(
-      sandbox.kubeconfig,
-      readFileSync(sandbox.kubeconfig, 'utf8').replace(`:${sandbox.port}`, `:${relay.port}`),
-    );
+  const relays = [];
+  /** The environment of a command that is `roundTrip` milliseconds away. */
+  const envAt = async (roundTrip) => {
+    if (!roundTrip) return sandbox.env;
+    const [relay, KUBECONFIG] = [await slowRelay(sandbox.port, roundTrip), `${sandbox.kubeconfig}.${roundTrip}`];
+    relays.push(relay);
+    writeFileSync(KUBECONFIG, readFileSync(sandbox.kubeconfig, 'utf8').replace(`:${sandbox.port}`, `:${relay.port}`));
+    return { ...sandbox.env, KUBECONFIG };
+  };
 
   const requestsDuring = async (action) => {
     const before = statSync(log, { throwIfNoEntry: false })?.size ?? 0;
@@ -83,11 +97,12 @@ export async function onFreshControlPlane({ roundTrip = 0 }, task) {
   const untilIdle = async () => {
     for (let before = -1; serverTime() - before > 0.4; await sleep(2000)) before = serverTime();
   };
-  const measure = async (command, expected = 0) => {
+  const measure = async (command, expected = 0, roundTrip = 0) => {
     let result;
+    const env = await envAt(roundTrip);
     const requests = await requestsDuring(async () => {
       const before = serverTime();
-      result = await timed(command, sandbox.env);
+      result = await timed(command, env);
       result.processor = { own: result.own ?? NaN, server: serverTime() - before };
     });
     if (expected !== 'any' && result.code !== expected)
@@ -95,12 +110,12 @@ export async function onFreshControlPlane({ roundTrip = 0 }, task) {
     const writes = requests.filter(
       ({ verb, requestURI }) => !['get', 'list', 'watch'].includes(verb) && !requestURI.includes('dryRun'),
     );
-    return { ...result, requests: requests.length, writes: writes.length };
+    return { ...result, requests: requests.length, writes: writes.length, chain: longestChain(requests, roundTrip) };
   };
   try {
     return await task(measure, { sandbox, requestsDuring, untilIdle });
   } finally {
-    if (relay) relay.close();
+    for (const relay of relays) relay.close();
     await sandbox.down();
   }
 }

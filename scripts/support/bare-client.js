@@ -20,12 +20,12 @@ export function bareClient({ kubeconfig }, index = 0) {
       ...(type && { 'content-type': type }),
     });
   return {
-    async send(method, path, body) {
-      const stream = open(
-        method,
-        path,
-        body && (method === 'PATCH' ? 'application/merge-patch+json' : 'application/json'),
-      );
+    apply(path, object) {
+      const query = 'fieldManager=bench&fieldValidation=Ignore&force=true';
+      return this.send('PATCH', `${path}?${query}`, object, 'application/apply-patch+yaml');
+    },
+    async send(method, path, body, type = method === 'PATCH' ? 'application/merge-patch+json' : 'application/json') {
+      const stream = open(method, path, body && type);
       if (!stream.writableEnded) stream.end(body && JSON.stringify(body));
       const [{ ':status': status }] = await once(stream, 'response');
       const answer = JSON.parse(Buffer.concat(await stream.toArray()));

@@ -15,15 +15,23 @@ import {
 import type { KubeObject, ObjectMeta } from './types.ts';
 
 const FLUX = 'kustomize.toolkit.fluxcd.io';
+const FLUX_MARKS = {
+  reconcile: `${FLUX}/reconcile`,
+  ssa: `${FLUX}/ssa`,
+  force: `${FLUX}/force`,
+  prune: `${FLUX}/prune`,
+};
 const SYNC_OPTIONS = 'argocd.argoproj.io/sync-options';
 
 /** Flux reads each mark from the annotations and the labels, in any case. */
-function hasFluxMark({ annotations, labels }: ObjectMeta, name: string, value: string): boolean {
-  return [annotations, labels].some((marks) => marks?.[`${FLUX}/${name}`]?.toLowerCase() === value);
+function hasFluxMark({ annotations, labels }: ObjectMeta, name: keyof typeof FLUX_MARKS, value: string): boolean {
+  const key = FLUX_MARKS[name];
+  return annotations?.[key]?.toLowerCase() === value || labels?.[key]?.toLowerCase() === value;
 }
 
 export function hasSyncOption({ annotations }: ObjectMeta, option: string): boolean {
-  return wordsIn(annotations?.[SYNC_OPTIONS]).includes(option);
+  const options = annotations?.[SYNC_OPTIONS];
+  return options !== undefined && wordsIn(options).includes(option);
 }
 
 /** The mark, in words, by which Flux neither applies nor prunes an object. */

@@ -188,7 +188,8 @@ describe.concurrent('certificates', () => {
 
     t.write({ ca: issuing.cert.slice(0, 100) });
     front.intercept = (_, { drop }) => front.requests.length === 2 && drop();
-    expect([await outcomeOf(cluster), front.connections]).toEqual([CONNECTED, 3]);
+    // The refusal took two connections, since OpenSSL is asked before a chain is refused.
+    expect([await outcomeOf(cluster), front.connections]).toEqual([CONNECTED, 4]);
   });
 });
 

@@ -42,7 +42,7 @@ import {
   replacedInputProblems,
   withHookFiles,
 } from './source-files.ts';
-import { planSteps } from './steps.ts';
+import { planSteps, readRedeclared } from './steps.ts';
 import {
   departureWarnings,
   lostParentWarnings,
@@ -94,12 +94,14 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
   );
   const used = sortedUnique(desiredScope.namespaces, creatable);
   const others = used.filter((name) => name !== app.namespace && isUndeclared(name));
-  const [otherNamespaces, ownNamespace, inherited = []] = await Promise.all([
+  const searching = Promise.all([
     readNamespaces(client, others),
     readingAppNamespace,
     isComplete ? releasePlanner?.findTakeovers() : [],
     search.cover(scope, policy.sweep),
   ]);
+  const readings = readRedeclared(client, desired.values(), inventory);
+  const [otherNamespaces, ownNamespace, inherited = []] = await searching;
   await search.explainUnserved(parent?.scope.kinds ?? []);
   const namespaces = new Map([...otherNamespaces, ...(isUndeclared(app.namespace) ? ownNamespace : [])]);
   const appNamespace = namespaces.get(app.namespace);
@@ -165,6 +167,7 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
     desired,
     dependencies,
     search,
+    readings,
     namespaces: operation === 'delete' ? new Map() : namespaces,
     creatable,
     autoscalers: new Autoscalers(desired.values(), await prunedAutoscalers(manager, policy, prunable)),

@@ -1,12 +1,15 @@
 // Decides what to do about each declared object.
 
+import { inBackground } from '../../base/async.ts';
 import { getOrSet, groupBy } from '../../base/collections.ts';
 import { describeRef, TrueupError, type Problem } from '../../base/errors.ts';
 import { ApiError, ConnectionError } from '../../kube/api-error.ts';
+import type { Client } from '../../kube/client.ts';
 import { formatPath } from '../../objects/data/path.ts';
 import { CRD, isContainer, refOf } from '../../objects/identity.ts';
 import { terminationBlockers } from '../../objects/readiness/readiness.ts';
 import { unknownFields } from '../../objects/schema.ts';
+import type { KubeObject } from '../../objects/types.ts';
 import { DIGEST_ANNOTATION } from '../../objects/well-known.ts';
 import { namespaceKey } from '../desired/dependencies.ts';
 import { expectsItsKind } from '../desired/resolve.ts';
@@ -34,6 +37,8 @@ export interface StepsRequest extends Pick<
 > {
   readonly desired: ReadonlyMap<string, DesiredObject>;
   readonly search: LabelSearch;
+  /** From `readRedeclared`. */
+  readonly readings: ReadonlyMap<string, Promise<KubeObject | undefined>>;
   /** The namespaces that the app uses but does not declare. */
   readonly namespaces: ReadonlyMap<string, NamespaceState>;
   /** Those of them that are the components' own, which the policy may have created like the app's. */
@@ -44,6 +49,19 @@ export interface StepsRequest extends Pick<
   /** The hooks that the run creates before some of its members. */
   readonly earlyHooks: readonly DesiredObject[];
   readonly warn: (warning: Problem) => void;
+}
+
+/** The members whose declaration has changed will need a diff whatever the lists show, so reading them need not wait. */
+export function readRedeclared(
+  client: Client,
+  desired: Iterable<DesiredObject>,
+  inventory: Inventory,
+): StepsRequest['readings'] {
+  const readings = new Map<string, Promise<KubeObject | undefined>>();
+  for (const { key, digest, served, resource, ref } of desired)
+    if (served && (inventory.get(key)?.digest ?? digest) !== digest)
+      readings.set(key, inBackground(client.get(resource, ref)));
+  return readings;
 }
 
 export async function planSteps(
@@ -130,7 +148,11 @@ export async function planSteps(
       if (unchecked && item.served && !item.provider) await checkSchema(item);
       const checked: Step = unchecked
         ? { action: 'create', desired: item, unchecked }
-        : await manager.diff(strategy, { desired: item, isLikelyNew: !found.has(item.key) });
+        : await manager.diff(strategy, {
+            desired: item,
+            isLikelyNew: !found.has(item.key),
+            reading: request.readings.get(item.key),
+          });
       const step =
         finishedJobStep(checked, inventory.get(item.key), missingJobs) ?? obstacles.withHeldAllocations(checked);
       const provider = desired.get(item.provider ?? '');

@@ -132,11 +132,15 @@ export function decodeIndex(bytes: Buffer | undefined): readonly StoredRevision[
   });
 }
 
-/** Returns the number of chunks. */
-export async function writeRevision(client: Client, app: App, number: number, lines: RevisionLines): Promise<number> {
+export function encodeRevision(lines: RevisionLines): Promise<Buffer> {
   let text = HEADER;
   for (const [digest, json] of lines) text += `\n${digest} ${json}`;
-  const chunks = splitIntoChunks(await promisify(gzip)(text, { level: 1, chunkSize: 1024 * 1024 }));
+  return promisify(gzip)(text, { level: 1, chunkSize: 1024 * 1024 });
+}
+
+/** Returns the number of chunks. */
+export async function writeRevision(client: Client, app: App, number: number, bytes: Buffer): Promise<number> {
+  const chunks = splitIntoChunks(bytes);
   await appChunks(client, app).write(revisionPrefix(app, number), chunks);
   return chunks.length;
 }

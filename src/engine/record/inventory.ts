@@ -84,8 +84,7 @@ export function decodeInventory(bytes: Buffer): StoredInventory | undefined {
     const files = new Map<string, string>();
     for (const row of objects) {
       const fields = fieldSets[row[4]] ?? '{}';
-      const entry = { uid: row[1], digest: row[2], time: row[3], fields, ...row[5] };
-      inventory.set(row[0], row[7] ? Object.assign(entry, hashesIn(row[7])) : entry);
+      inventory.set(row[0], Object.assign(entryIn(row, fields), row[5]));
       if (row[6]) files.set(row[0], row[6]);
     }
     const objectOf = (item: [number, string]) => ({ key: objects[item[0]]?.[0] ?? '', version: item[1] });
@@ -97,11 +96,19 @@ export function decodeInventory(bytes: Buffer): StoredInventory | undefined {
   }
 }
 
-function hashesIn(row: HashesRow): Partial<InventoryEntry> {
-  const hashes = { metadata: row[2], body: row[3] };
+function entryIn(row: Row, fields: string): InventoryEntry {
+  const seen = row[7];
+  if (!seen) return { uid: row[1], digest: row[2], time: row[3], fields };
   return {
-    resourceVersion: row[0],
-    generation: row[1] || undefined,
-    hashes: row[4] === undefined ? hashes : { ...hashes, replicas: row[4] },
+    uid: row[1],
+    digest: row[2],
+    time: row[3],
+    fields,
+    resourceVersion: seen[0],
+    generation: seen[1] || undefined,
+    hashes:
+      seen[4] === undefined
+        ? { metadata: seen[2], body: seen[3] }
+        : { metadata: seen[2], body: seen[3], replicas: seen[4] },
   };
 }

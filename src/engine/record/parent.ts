@@ -1,6 +1,7 @@
 // An app's ApplySet parent Secret, as the ApplySet specification and docs/formats.md describe it.
 
 import { randomBytes } from 'node:crypto';
+import { inBackground } from '../../base/async.ts';
 import { timestampOf } from '../../base/clock.ts';
 import { sortedUnique } from '../../base/collections.ts';
 import { TrueupError } from '../../base/errors.ts';
@@ -25,7 +26,13 @@ import {
   isEmptyIndex,
   type ReleaseIndex,
 } from './release-index.ts';
-import { checkSecret, SecretStore, type SecretContent, type SecretType } from './secret-store.ts';
+import {
+  checkSecret,
+  SecretStore,
+  type SecretContent,
+  type SecretType,
+  type SecretWriteOptions,
+} from './secret-store.ts';
 
 const ID_LABEL = 'applyset.kubernetes.io/id';
 const TOOLING = 'applyset.kubernetes.io/tooling';
@@ -257,10 +264,14 @@ export class ApplySetWriter {
     this.#metadata = parent?.metadata;
   }
 
-  /** Records the scope before any member is written, so that a run that is killed leaks nothing. */
-  begin(client: Client, scope: Scope, runner?: string): Promise<void> {
+  /**
+   * Records the scope before any member is written, so that a run that is killed leaks nothing. False, with nothing
+   * written, if `mayYield` and the parent has changed since it was read.
+   */
+  begin(client: Client, scope: Scope, runner: string | undefined, mayYield: boolean): Promise<boolean> {
     const run = (runner ? `${runner}-` : '') + randomBytes(8).toString('hex');
-    return this.#write(client, scope, { annotations: { [STATE]: 'running', [RUN]: run } }, 'patch');
+    const annotations = { [STATE]: 'running', [RUN]: run };
+    return this.#write(client, scope, { annotations }, { verb: 'patch', shouldYield: () => mayYield });
   }
 
   /** `isNewApp`: there was neither a parent nor a member, so there can be no chunk to clear away. */
@@ -280,8 +291,6 @@ export class ApplySetWriter {
       ...(readiness.length > 0 && { readiness: Buffer.from(JSON.stringify(readiness)) }),
       ...(!isEmptyIndex(releases) && { releases: encodeReleases(releases) }),
     };
-    await this.#write(client, scope, { annotations, data }, 'update');
-
     const counts = chunkCounts(app, inventory.extra, record);
     // A run that did not succeed may have left chunks that the parent never listed.
     const needsEveryChunk =
@@ -289,9 +298,12 @@ export class ApplySetWriter {
       [...chunkCounts(app, extraChunks(previous.metadata), previous)].every(
         ([prefix, count]) => count <= (counts.get(prefix) ?? 0),
       );
-    if (needsEveryChunk || (record.isNewApp && state === 'succeeded')) return;
+    const isTidy = needsEveryChunk || (record.isNewApp && state === 'succeeded');
+    const listing = inBackground(isTidy ? Promise.resolve([]) : this.#ownChunks(client));
+    await this.#write(client, scope, { annotations, data }, { verb: 'update' });
     // Chunks are deleted last, so that the parent never lists one that is gone.
-    await this.#deleteChunks(client, ({ prefix, number }) => number > (counts.get(prefix) ?? 0));
+    const unwanted = (await listing).filter(({ prefix, number }) => number > (counts.get(prefix) ?? 0));
+    await appChunks(client, app).delete(unwanted);
   }
 
   /**
@@ -333,23 +345,22 @@ export class ApplySetWriter {
 
   /** The parent goes last, so that a run that is killed here can be repeated. */
   async remove(client: Client): Promise<void> {
-    await this.#deleteChunks(client, () => true);
+    await appChunks(client, this.#app).delete(await this.#ownChunks(client));
     if (this.#metadata) await parentStore(client, this.#app).delete(this.#metadata);
   }
 
-  async #deleteChunks(client: Client, isUnwanted: (chunk: StoredChunk) => boolean): Promise<void> {
-    const store = appChunks(client, this.#app);
+  async #ownChunks(client: Client): Promise<StoredChunk[]> {
     // A copy of a chunk that somebody has made under another name has the label too.
     const isOurs = ({ prefix }: StoredChunk): boolean => prefix.replace(/\.[^.]+$/, '') === this.#app.parent;
-    await store.delete((await store.list()).filter((chunk) => isOurs(chunk) && isUnwanted(chunk)));
+    return (await appChunks(client, this.#app).list()).filter(isOurs);
   }
 
   async #write(
     client: Client,
     scope: Scope,
     { annotations, data }: Pick<SecretContent, 'annotations' | 'data'>,
-    verb: 'update' | 'patch',
-  ): Promise<void> {
+    options: SecretWriteOptions,
+  ): Promise<boolean> {
     const app = this.#app;
     const content = {
       ...parentName(app),
@@ -362,6 +373,8 @@ export class ApplySetWriter {
       },
       data: { key: this.#key, ...data },
     };
-    this.#metadata = await parentStore(client, app).write(content, this.#metadata, { verb });
+    const written = await parentStore(client, app).write(content, this.#metadata, options);
+    this.#metadata = written ?? this.#metadata;
+    return written !== undefined;
   }
 }

@@ -53,6 +53,16 @@ export class ApplyPhase {
     });
   }
 
+  /** Starts the reads of Namespaces that the updates would otherwise have to wait for. */
+  readProtection(): void {
+    const { data, manager } = this.#run;
+    // A hook may take long enough for somebody to protect a Namespace.
+    if (data.releases.hooks.length > 0) return;
+    for (const { action, desired, live } of data.steps.values())
+      if (live && action === 'update' && !desired.dependsOn)
+        void inBackground(manager.whyProtected(desired.ref, live.metadata));
+  }
+
   /** `waits` says whether the run waits for its members. */
   async writeAll(waits: boolean): Promise<void> {
     const { client, data, recorder, limit } = this.#run;

@@ -5,7 +5,6 @@ import { onAbort } from '../../base/clock.ts';
 import { listSome, sortedUnique } from '../../base/collections.ts';
 import { messageOf, TrueupError } from '../../base/errors.ts';
 import type { Client } from '../../kube/client.ts';
-import { SECRETS } from '../../kube/resource.ts';
 import { refKey } from '../../objects/identity.ts';
 import { namespaceKey } from '../desired/dependencies.ts';
 import { documentCacheOf } from '../desired/document-cache.ts';
@@ -227,9 +226,11 @@ export class Execution {
     const isForeign = this.#data.parent && !this.#options.host;
     const meetingSync = isForeign ? this.#meetSync() : undefined;
     const write = async (): Promise<void> => {
-      await this.#replanIfOutdated();
-      this.#revisionWriter.isHeld = (await meetingSync) === 'holds';
-      if (this.#needsWrites()) await this.#writeAndRecord();
+      const isHeld = (await meetingSync) === 'holds';
+      // Every run changes the parent before it writes anything else, and marks it as running until it has finished.
+      if (this.#data.parent?.state !== 'running' && (await this.#writeAndRecord({ isHeld, mayYield: true }))) return;
+      await this.#replan();
+      if (this.#needsWrites()) await this.#writeAndRecord({ isHeld, mayYield: false });
     };
     await this.#withLease(write, meetingSync);
   }
@@ -278,13 +279,8 @@ export class Execution {
     return undefined;
   }
 
-  /** Every run changes the parent before it writes anything else, and marks it as running until it has finished. */
-  async #replanIfOutdated(): Promise<void> {
+  async #replan(): Promise<void> {
     const { client, emit } = this.#run;
-    const { app, parent } = this.#data;
-    const current = await client.get(SECRETS, { namespace: app.namespace, name: app.parent }, { metadataOnly: true });
-    if (current?.metadata.resourceVersion === parent?.metadata.resourceVersion && parent?.state !== 'running') return;
-
     const destructive = ({ changes }: Plan): string[] =>
       changes.flatMap(({ action, object }) => (isDestructive(action) ? `${action} ${refKey(object)}` : []));
     const approved = new Set(destructive(this.#plan));
@@ -299,16 +295,26 @@ export class Execution {
     });
   }
 
-  async #writeAndRecord(): Promise<void> {
+  /** False, with nothing written, if `mayYield` and another run has come first. */
+  async #writeAndRecord({ isHeld, mayYield }: { isHeld: boolean; mayYield: boolean }): Promise<boolean> {
+    const { client } = this.#run;
+    const widest = joinScopes(this.#data.parent?.scope, this.#recorder.scope());
+    const beginning = this.#writer.begin(client, widest, this.#options.host?.runner, mayYield);
+    // Until the parent is written, these only read.
+    this.#applyPhase.readProtection();
+    this.#revisionWriter.start(client, beginning, isHeld);
+    if (!(await beginning)) return false;
+    await this.#writeMembersAndRecord(widest);
+    return true;
+  }
+
+  async #writeMembersAndRecord(widest: Scope): Promise<void> {
     const { client, emit } = this.#run;
-    const { app, parent } = this.#data;
+    const { app } = this.#data;
     const recorder = this.#recorder;
     const writer = this.#writer;
     const isAppNamespace = ({ key }: Removal): boolean => key === namespaceKey(app.namespace);
-    const widest = joinScopes(parent?.scope, recorder.scope());
-    await writer.begin(client, widest, this.#options.host?.runner);
     try {
-      this.#revisionWriter.start(client);
       for (const name of this.#data.newNamespaces) await this.#createNamespace(name);
       await this.#hookPhase.begin();
       await this.#applyPhase.writeAll(this.#options.wait);

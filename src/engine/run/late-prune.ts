@@ -42,7 +42,7 @@ export class LatePrune {
       return undefined;
     }
     const writer = new ApplySetWriter(data.app, parent, data.digestKey);
-    await writer.begin(client, parent.scope, runner);
+    await writer.begin(client, parent.scope, runner, false);
     await this.#removeUnneeded().catch((error: unknown) => recorder.fail(error));
     const inventory = new Map([...parent.inventory].filter(([key]) => !recorder.departed.has(key)));
     const outcome =

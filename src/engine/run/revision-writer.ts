@@ -15,6 +15,7 @@ import type { PlanData } from '../plan/plan-data.ts';
 import { isSelected } from '../plan/selection.ts';
 import {
   digestOfRevision,
+  encodeRevision,
   isGood,
   readRevision,
   rolledBackDigest,
@@ -40,8 +41,6 @@ function declaredIn({ steps, releases }: PlanData): DesiredObject[] {
 
 export class RevisionWriter {
   readonly limit: number;
-  /** Set for a rollback that the app's sync is to leave in force. */
-  isHeld = false;
   readonly #data: PlanData;
   readonly #earlier: readonly StoredRevision[];
   readonly #metadata: RevisionMetadata | undefined;
@@ -62,10 +61,13 @@ export class RevisionWriter {
     return latest?.digest === this.#digest ? latest : undefined;
   }
 
-  /** Stores the objects while the run writes them. Until the parent lists the revision, it does not count. */
-  start(client: Client): void {
+  /**
+   * Stores the objects while the run writes them, if it begins. Until the parent lists the revision, it does not count.
+   * `isHeld` is for a rollback that the app's sync is to leave in force.
+   */
+  start(client: Client, beginning: Promise<boolean>, isHeld: boolean): void {
     if (this.limit > 0 && this.#data.operation === 'apply' && !this.#repeated)
-      this.#stored = inBackground(this.#store(client));
+      this.#stored = inBackground(this.#store(client, beginning, isHeld));
   }
 
   /** The history as it should now stand. */
@@ -121,7 +123,7 @@ export class RevisionWriter {
     ];
   }
 
-  async #store(client: Client): Promise<Content | undefined> {
+  async #store(client: Client, beginning: Promise<boolean>, isHeld: boolean): Promise<Content | undefined> {
     const { app, steps, unselected, components, description, readiness } = this.#data;
     const latest = this.#earlier.at(-1);
     const needsPrevious = components !== undefined || [...steps.values()].some(({ desired }) => isFromCache(desired));
@@ -142,7 +144,9 @@ export class RevisionWriter {
     const number = (latest?.number ?? 0) + 1;
     const { findCommit, ...metadata } = this.#metadata ?? {};
     const [pieces, carriesFailure, commit, user] = await Promise.all([
-      writeRevision(client, app, number, lines),
+      Promise.all([encodeRevision(lines), beginning]).then(([bytes, hasBegun]) =>
+        hasBegun ? writeRevision(client, app, number, bytes) : 0,
+      ),
       this.#carriesFailure(client, carried),
       findCommit?.(),
       whoAmI(client),
@@ -156,7 +160,7 @@ export class RevisionWriter {
       ...(commit && { commit }),
       ...(user && { user }),
       ...metadata,
-      ...(this.isHeld && { holdsAgainst: rolledBackDigest(this.#earlier) ?? latest?.digest }),
+      ...(isHeld && { holdsAgainst: rolledBackDigest(this.#earlier) ?? latest?.digest }),
       ...(readiness.length > 0 && { readiness }),
       ...(!carried && unselected.size > 0 && { only: components }),
       ...(carriesFailure && { carriesFailure }),

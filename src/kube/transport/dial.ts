@@ -3,7 +3,12 @@ import { connect, type Socket } from 'node:net';
 import { childController } from '../../base/async.ts';
 import { TrueupError } from '../../base/errors.ts';
 import { hostOf, isForwarding, portOf } from './proxy.ts';
-import { UndecidedChainError, UntrustedCertificateError, type ClientCertificate, type TlsClient } from './tls/client.ts';
+import {
+  UndecidedChainError,
+  UntrustedCertificateError,
+  type ClientCertificate,
+  type TlsClient,
+} from './tls/client.ts';
 
 /** How to reach a server, and how to verify its certificate. */
 export interface DialOptions {

@@ -70,6 +70,14 @@ export interface ServerSideApplyOptions {
 
 export type DiffContext = ServerSideApplyOptions & StrategyContext;
 
+export interface DiffInput {
+  readonly desired: DesiredObject;
+  /** No list has shown it, so one dry-run create may settle the matter with no read. */
+  readonly isLikelyNew?: boolean;
+  /** A read of the whole object that is already under way. */
+  readonly reading?: Promise<KubeObject | undefined> | undefined;
+}
+
 const MOST_ATTEMPTS = 10;
 /** The fields of a Service that the server allocates. */
 const ALLOCATED = /^spec\.(clusterIP|ports.*nodePort|healthCheckNodePort)/;
@@ -119,7 +127,7 @@ export function reportWarnings(
 }
 
 /** If the object cannot be applied, the error that is thrown holds no value of a Secret. */
-export async function diff(context: DiffContext, desired: DesiredObject, isLikelyNew: boolean): Promise<Step> {
+export async function diff(context: DiffContext, { desired, isLikelyNew, reading }: DiffInput): Promise<Step> {
   const { writer, discovery } = context;
   const readable = desired.served ? desired.resource : discovery?.versionsOf(desired.kind)[0];
   if (!readable) return { action: 'create', desired, unchecked: 'its kind is not served yet' };
@@ -131,7 +139,7 @@ export async function diff(context: DiffContext, desired: DesiredObject, isLikel
       const creation =
         isLikelyNew && attempt === 0 ? await diffCreation(context, desired).catch(rejectionOf) : undefined;
       if (creation && !(creation instanceof ApiError) && !creation.unchecked) return creation;
-      live = await writer.get(readable, desired.object.metadata);
+      live = await ((attempt === 0 && reading) || writer.get(readable, desired.object.metadata));
       if (!live && creation instanceof ApiError) throw creation;
       if (!live) return (creation as Step | undefined) ?? (await diffCreation(context, desired));
       if (live.metadata.deletionTimestamp) return afterTermination(desired, live);

@@ -17,7 +17,7 @@ import {
   type StrategyContext,
 } from '../strategy.ts';
 import { Autoscalers } from './autoscalers.ts';
-import { diff, entryOf, reportWarnings, type ServerSideApplyOptions } from './diff.ts';
+import { diff, entryOf, reportWarnings, type DiffInput, type ServerSideApplyOptions } from './diff.ts';
 import { write } from './write.ts';
 
 /** A member that has been written, or found to be as desired. */
@@ -27,12 +27,6 @@ export interface Written {
   readonly entry: InventoryEntry;
   /** The whole object, as the server returned it. */
   readonly object: KubeObject | undefined;
-}
-
-export interface DiffInput {
-  readonly desired: DesiredObject;
-  /** No list has shown it, so one dry-run create may settle the matter with no read. */
-  readonly isLikelyNew?: boolean;
 }
 
 /** Writes the members of an ApplySet, and the hub's copies, by server-side apply. */
@@ -51,8 +45,8 @@ export class ServerSideApply implements Strategy<DiffInput, Step> {
     };
   }
 
-  diff(context: StrategyContext, { desired, isLikelyNew = false }: DiffInput): Promise<Step> {
-    return diff({ ...this.#options, ...context }, desired, isLikelyNew);
+  diff(context: StrategyContext, input: DiffInput): Promise<Step> {
+    return diff({ ...this.#options, ...context }, input);
   }
 
   async write(context: StrategyContext, step: Step, attempt: Attempt<Step>): Promise<ApiResponse<KubeObject>> {
@@ -88,7 +82,7 @@ export class ServerSideApply implements Strategy<DiffInput, Step> {
   async #diffAgain(context: StrategyContext, planned: Step): Promise<Step> {
     const { desired } = planned;
     const progress = { ...this.#options.progress, emit: () => {} };
-    const step = await diff({ ...this.#options, ...context, progress }, desired, false);
+    const step = await diff({ ...this.#options, ...context, progress }, { desired });
     if (step.problems) throw new TrueupError(step.problems);
     if (step.action === 'replace' && planned.action !== 'replace') {
       const message = 'changed after the plan was made, and now needs replacing';
