@@ -1,4 +1,4 @@
-import { chmodSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { build } from 'rolldown';
 import { WEB_LIBRARIES, webBundle } from './support/bundle-web.js';
@@ -13,6 +13,7 @@ const shared = {
   external: [
     '@cfworker/json-schema',
     '@marcbachmann/cel-js',
+    '@peculiar/x509',
     'age-encryption',
     'croner',
     'diff',
@@ -23,6 +24,7 @@ const shared = {
     'picomatch',
     'prom-client',
     're2js',
+    'reflect-metadata',
     'semver',
     /^tar\//,
   ],
@@ -44,17 +46,26 @@ const asciiOnly = {
 };
 
 // What is bundled into the command must bring its licence along.
-const notices = ['@exodus/bytes', 'commander', 'zod', ...WEB_LIBRARIES].map(
+const notices = ['@exodus/bytes', 'commander', 'get-tsconfig', 'resolve-pkg-maps', 'zod', ...WEB_LIBRARIES].map(
   (name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`,
 );
 mkdirSync('dist');
 writeFileSync('dist/THIRD-PARTY-NOTICES', notices.join('\n'));
+
+// The compiler writes the other declarations, and passes over these.
+cpSync('src/objects/built-in-kinds', 'dist/types/objects/built-in-kinds', { recursive: true });
 
 // Loading a hundred small modules would take longer than planning an unchanged app, so both are bundled. The command
 // is CommonJS because Node starts that some 40 ms sooner.
 await build([
   webBundle,
   { ...shared, input: ['src/index.ts', 'src/controller.ts', 'src/testing.ts'], output: { dir: 'dist' } },
+  // Only for Jest, whose own `require` cannot load an ES module. Node and bundlers take the other copy in both formats.
+  {
+    ...shared,
+    input: ['src/index.ts', 'src/controller.ts', 'src/testing.ts'],
+    output: { ...commonJs, dir: 'dist/commonjs', dynamicImportInCjs: false },
+  },
   // The server's renderer has a bundle of its own, so that it loads nothing that only the command needs.
   {
     ...shared,

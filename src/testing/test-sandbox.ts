@@ -4,6 +4,7 @@ import { childController } from '../base/async.ts';
 import { describeDuration } from '../base/clock.ts';
 import { describeProblem, describeRef, failOn, TrueupError, type Problem } from '../base/errors.ts';
 import { pollUntil } from '../base/retry.ts';
+import type { Admission } from '../compose/admission/define.ts';
 import type { Controller } from '../compose/in-process/define.ts';
 import type { Kind, Live } from '../compose/in-process/kinds.ts';
 import { isController, parseInProcessOptions } from '../compose/in-process/options.ts';
@@ -31,6 +32,11 @@ type Stored<K extends Kind | Controller> = Live<KindOf<K>> & {
 interface Patience {
   /** In milliseconds. The default is 20 seconds. */
   readonly timeout?: number | undefined;
+}
+
+interface StartInSandbox extends Omit<StartControllerOptions, 'cluster'>, Patience {
+  /** Run with the roles that `trueup install controller` prints, in place of an administrator's rights. */
+  readonly asInstalled?: boolean | undefined;
 }
 
 const DEFAULT_TIMEOUT = 20_000;
@@ -63,15 +69,15 @@ export class TestSandbox {
     this.#down = down;
   }
 
-  /** Starts controllers in this process, and waits until they run, with their CRDs in place. */
+  /** Starts controllers in this process, and waits until they run, with their CRDs and webhooks in place. */
   async start(
-    controllers: Controller | readonly Controller[],
-    { timeout, ...options }: Omit<StartControllerOptions, 'cluster'> & Patience = {},
+    controllers: Controller | Admission | readonly (Controller | Admission)[],
+    { timeout, asInstalled, ...options }: StartInSandbox = {},
   ): Promise<RunningController> {
     const logged = this.log.length;
     const running = await startController(controllers, {
       ...options,
-      cluster: this.cluster,
+      cluster: asInstalled ? await this.#install([controllers].flat(), options) : this.cluster,
       signal: childController(this.#stopping.signal, options.signal).signal,
       log: (entry) => {
         this.log.push(entry);
@@ -167,6 +173,14 @@ export class TestSandbox {
       this.cluster.close();
       await this.#down?.();
     }
+  }
+
+  /** Gives the cluster as the installation's ServiceAccount. */
+  async #install(controllers: readonly (Controller | Admission)[], options: StartControllerOptions): Promise<Cluster> {
+    const { installedRoles } = await import('./installed-roles.ts');
+    const { objects, user } = installedRoles(controllers, options);
+    await this.apply(objects);
+    return this.cluster.with({ impersonate: { user } });
   }
 
   #locate(kind: Kind | Controller, name: string): Promise<Located> {

@@ -1,4 +1,4 @@
-import type { Change, PlanDocument, PlannedHook } from '../api/types.ts';
+import type { AppDocument, Change, PlanDocument, PlannedHook } from '../api/types.ts';
 import { ObjectName } from '../domain/object-name.tsx';
 import { sentence } from '../lib/text.ts';
 import { Callout } from '../ui/callout.tsx';
@@ -7,8 +7,9 @@ import { Icon } from '../ui/icon.tsx';
 import { ChangeList, Sign } from './change-list.tsx';
 import { describeCounts, plansOf, type Action, type ClusterPlan } from './words.ts';
 
-export function ClusterPlans({ plan }: { plan: PlanDocument }) {
-  const plans = plansOf(plan);
+export function ClusterPlans({ plan, waves = [] }: { plan: PlanDocument; waves: AppDocument['waves'] }) {
+  const waveOf = ({ cluster }: ClusterPlan) => waves.findIndex(({ clusters }) => clusters.includes(cluster)) + 1;
+  const plans = plansOf(plan).toSorted((a, b) => (waveOf(a) || waves.length + 1) - (waveOf(b) || waves.length + 1));
   if (!plan.errors?.length && plans.every((one) => !one.hasChanges && !one.reason && !one.counts?.keep))
     return (
       <div class="card">
@@ -17,7 +18,7 @@ export function ClusterPlans({ plan }: { plan: PlanDocument }) {
         </Empty>
       </div>
     );
-  if (!plan.clusters) return <Sections plan={{ ...plan, cluster: '' }} home={plan.namespace} />;
+  if (!plan.clusters) return <Sections plan={{ ...plan, cluster: '' }} />;
   return (
     <>
       {plans.map((one) => (
@@ -25,10 +26,11 @@ export function ClusterPlans({ plan }: { plan: PlanDocument }) {
           <summary>
             <Icon name="chevron" />
             <strong>{one.cluster}</strong>
+            {waves.length > 1 && waveOf(one) > 0 && <span class="tag">Wave {waveOf(one)}</span>}
             <span class="muted">{one.reason ? 'unreachable' : describeCounts([one.counts], 'future')}</span>
           </summary>
           <div class="stack">
-            <Sections plan={one} home={plan.namespace} />
+            <Sections plan={one} />
           </div>
         </details>
       ))}
@@ -37,8 +39,8 @@ export function ClusterPlans({ plan }: { plan: PlanDocument }) {
 }
 
 /** Deletions come first and apart, so that a long plan cannot bury them. */
-function Sections({ plan, home }: { plan: ClusterPlan; home: string | undefined }) {
-  const { changes = [], hooks = [], isShortened, reason } = plan;
+function Sections({ plan }: { plan: ClusterPlan }) {
+  const { namespace: home, changes = [], hooks = [], isShortened, reason } = plan;
   const those = (...actions: Action[]): Change[] => changes.filter(({ action }) => actions.includes(action));
   const isFirst = ({ event }: PlannedHook) => event.startsWith('pre-');
   return (

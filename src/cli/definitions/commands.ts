@@ -2,7 +2,7 @@
 
 import { Option } from 'commander';
 import { applyCommand, deleteCommand, diffCommand, rollbackCommand } from '../commands/apply.ts';
-import { controllerFlags, hookFlags, metacontrollerFlags } from './controller-flags.ts';
+import { controllerFlags, hookFlags, metacontrollerFlags, webhookFlags } from './controller-flags.ts';
 import type { Definition } from './definition.ts';
 import {
   appFlag,
@@ -181,10 +181,28 @@ export const commands = (): Definition[] => [
     heading: 'Work on its source:',
     usage: 'init [folder]',
     acts: true,
-    description: 'start a project',
-    options: [appFlag()],
-    examples: ['init', 'init deploy -a shop'],
-    handler: async () => (await import('../commands/project.ts')).initCommand,
+    description: 'start a project, a typed app or an operator',
+    options: [
+      appFlag(),
+      new Option('--template <name>', 'make an npm package, with types and a test').choices(['app', 'operator']),
+    ],
+    examples: ['init', 'init deploy -a shop', 'init websites --template operator'],
+    handler: async () => (await import('../commands/init.ts')).initCommand,
+  },
+  {
+    usage: 'types',
+    description: "write TypeScript types for the cluster's kinds, or for the CRDs of a source",
+    options: [
+      named('--out <folder>', 'where to write them').makeOptionMandatory(),
+      new Option('--check', 'write nothing, and exit with 1 if they are out of date'),
+      new Option('--offline', "take the project's CRDs, and ask no cluster"),
+      ...appFlags(),
+      ...sourceFlags(),
+      ...gitFlags(),
+      ...closingFlags(),
+    ],
+    examples: ['types --out kinds', 'types --out kinds -f crds/', 'types --out kinds -e prod --check'],
+    handler: async () => (await import('../commands/types.ts')).typesCommand,
   },
   {
     usage: 'lock',
@@ -303,6 +321,7 @@ export const commands = (): Definition[] => [
       ...hookFlags(),
       new Option('--watch', 'reload the files when they change'),
       ...controllerFlags(),
+      ...webhookFlags(),
       ...serviceFlags(),
       ...metacontrollerFlags(),
       ...clusterFlags(),
@@ -317,6 +336,12 @@ export const commands = (): Definition[] => [
           ...hookFlags(),
           repeatable('--parent <file>', 'another way to name such a file'),
           new Option('--finalizing', 'run the finalize hook'),
+          repeatable(
+            '--old <file>',
+            'for validate and mutate: what is stored now, to be updated or deleted; repeatable',
+          ),
+          named('--as <user>', 'for validate and mutate: who asks'),
+          repeatable('--as-group <group>', 'a group of that user; repeatable'),
           namespaceFlag('the default for the objects'),
           outputFlag('yaml', 'json'),
         ],

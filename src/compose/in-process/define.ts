@@ -1,7 +1,9 @@
 // The types and functions of `trueup/controller`.
 
 import type { LabelSelector } from '../../objects/selectors.ts';
+import type { AdmissionFunctions, AdmissionSettings } from '../admission/define.ts';
 import type { Desired, DesiredStatus, Kind, Live } from './kinds.ts';
+import type { CheckedHooks, NoMistakes } from './mistakes.ts';
 
 /** The kind of the objects that a controller reconciles. */
 export interface ParentKind extends Kind {
@@ -106,7 +108,9 @@ export interface DecoratorResult<P extends Kind, C extends Kinds> extends Partia
   annotations?: Record<string, string | null>;
 }
 
-interface CommonOptions<P extends Kind, C extends Kinds, R extends Kinds, Result> {
+interface CommonOptions<P extends Kind, C extends Kinds, R extends Kinds, Result> extends AdmissionFunctions<
+  NoInfer<P>
+> {
   readonly parent: P;
   readonly children?: C;
   /** Kinds that the hooks only read. A change to a selected object brings a sync of the parent. */
@@ -120,6 +124,8 @@ interface CommonOptions<P extends Kind, C extends Kinds, R extends Kinds, Result
   readonly resyncPeriodSeconds?: number;
   /** The time limit for each call of a hook. The default is 10. */
   readonly timeoutSeconds?: number;
+  /** For `validate` and `mutate`, which get the requests for the parents that match its selectors. */
+  readonly admission?: AdmissionSettings;
   /** What `trueup install controller` grants besides the rights that follow from the kinds. */
   readonly rbac?: readonly RbacRule[];
 }
@@ -163,7 +169,12 @@ export function defineController<
   const P extends ParentKind,
   const C extends Kinds<ChildKind> = {},
   const R extends Kinds = {},
->(options: ControllerOptions<P, C, R>): Controller<P, C, R> {
+  const Synced = unknown,
+  const Finalized = unknown,
+  Clean = NoMistakes,
+>(
+  options: ControllerOptions<P, C, R> & CheckedHooks<HookRequest<P, C, R>, P, C, Synced, Finalized, Clean>,
+): Controller<P, C, R> {
   return { ...options, 'trueup.dev/v1': 'CompositeController' };
 }
 
@@ -172,6 +183,11 @@ export function defineDecorator<
   const P extends ParentKind,
   const C extends Kinds<ChildKind> = {},
   const R extends Kinds = {},
->(options: DecoratorOptions<P, C, R>): Controller<P, C, R> {
+  const Synced = unknown,
+  const Finalized = unknown,
+  Clean = NoMistakes,
+>(
+  options: DecoratorOptions<P, C, R> & CheckedHooks<HookRequest<P, C, R>, P, C, Synced, Finalized, Clean>,
+): Controller<P, C, R> {
   return { ...options, 'trueup.dev/v1': 'DecoratorController' };
 }

@@ -1,24 +1,29 @@
 // Runs the controller service for a program, as the command line does for files.
 
-import { Readable } from 'node:stream';
 import * as z from 'zod';
 import { childController, deferred } from '../../base/async.ts';
 import { systemClock } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
 import { pollUntil } from '../../base/retry.ts';
-import { connect, type Cluster } from '../../kube/cluster.ts';
+import { connect } from '../../kube/cluster.ts';
 import { safeJson } from '../../objects/data/json.ts';
 import { isMap, own } from '../../objects/data/values.ts';
 import { isDnsLabel } from '../../objects/identity.ts';
 import { Log, Runtime, runUntilAborted, type Service } from '../../runtime/index.ts';
+import { checkWebhookSettings } from '../admission/address.ts';
+import type { Admission } from '../admission/define.ts';
+import { admissionHooksOf, isAdmission, refuseDuplicateHooks } from '../admission/options.ts';
 import { invalidController, refuseDuplicates } from '../definition.ts';
-import { controllerService } from '../run.ts';
+import { startControllerService, type DefinedControllers } from '../service.ts';
 import type { Controller } from './define.ts';
 import { definitionFromModule } from './definition.ts';
 import { parseOptions } from './options.ts';
 import type { ControllerLogEntry, RunningController, StartControllerOptions } from './start-options.ts';
 
 const namespaceName = z.string().refine(isDnsLabel, 'must be the name of a namespace');
+const port = z.int().min(0).max(65_535);
+const address = z.strictObject({ host: z.string().min(1).optional(), port });
+const service = z.strictObject({ namespace: namespaceName, name: z.string(), port: port.min(1).optional() });
 /** Strict, since with a misspelt `cluster` or `namespace` the controllers would work where they should not. */
 const optionsSchema = z
   .strictObject({
@@ -31,32 +36,29 @@ const optionsSchema = z
     ]),
     workers: z.int().min(1),
     serverSideApply: z.boolean(),
-    listen: z.strictObject({ host: z.string().min(1).optional(), port: z.int().min(0).max(65_535) }),
+    listen: address,
+    webhooks: z.union([z.literal(false), z.strictObject({ service, url: z.string(), listen: address }).partial()]),
     log: z.custom((value) => typeof value === 'function', 'must be a function'),
   } satisfies Record<keyof StartControllerOptions, z.ZodType>)
   .partial();
 
 export async function launch(
-  controllers: readonly Controller[],
+  controllers: readonly (Controller | Admission)[],
   options: StartControllerOptions,
 ): Promise<RunningController> {
   parseOptions(optionsSchema, options, { code: 'InvalidArgument' });
-  const { namespace, leaderElect, workers, log = logToStandardError } = options;
+  const { namespace, leaderElect, workers, webhooks, log = logToStandardError } = options;
+  if (webhooks) checkWebhookSettings(webhooks);
+  const defined = definedBy(controllers);
   options.signal?.throwIfAborted();
-  if (controllers.length === 0) throw invalidController('there is no controller to start');
-  const definitions = controllers.map((controller) => definitionFromModule(controller));
-  refuseDuplicates(definitions);
+  const cluster = options.cluster ?? (await connect());
 
   const stopping = childController(options.signal);
   const { signal } = stopping;
   const lease = typeof leaderElect === 'object' ? leaderElect : {};
-  let ownCluster: Cluster | undefined;
-  const start = await controllerService({
-    connect: async () => options.cluster ?? (ownCluster = await connect()),
+  const settings = {
     signal,
-    io: { env: process.env, stdin: Readable.from([]) },
-    paths: [],
-    definitions,
+    webhooks,
     namespace,
     workers,
     leaderElect: Boolean(leaderElect),
@@ -65,21 +67,29 @@ export async function launch(
     serverSideApply: options.serverSideApply ? {} : undefined,
     eventRate: {},
     hosts: new Map(),
-  });
-
+  };
   const runtime = new Runtime(new Log(log));
   const listen = options.listen && { host: options.listen.host ?? '127.0.0.1', port: options.listen.port };
   const started = deferred<Service>();
   const stopped = runUntilAborted(runtime, { signal, listen }, async () => {
-    started.resolve(await start(runtime));
+    started.resolve(await startControllerService(runtime, cluster, defined, settings));
     return started.promise;
   }).finally(() => {
     stopping.abort();
-    ownCluster?.close();
+    if (!options.cluster) cluster.close();
   });
   const service = await Promise.race([started.promise, stopped]);
   if (!service) throw signal.reason;
   return handleOf(() => [...runtime.readinessFailures(), ...service.unready()], stopping, stopped);
+}
+
+export function definedBy(controllers: readonly (Controller | Admission)[]): DefinedControllers {
+  if (controllers.length === 0) throw invalidController('there is no controller to start');
+  const definitions = controllers.flatMap((one) => (isAdmission(one) ? [] : definitionFromModule(one)));
+  const admission = controllers.flatMap((one) => admissionHooksOf(one));
+  refuseDuplicates(definitions);
+  refuseDuplicateHooks(admission);
+  return { definitions, admission };
 }
 
 function handleOf(reasons: () => string[], stopping: AbortController, stopped: Promise<void>): RunningController {
