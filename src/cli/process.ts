@@ -4,6 +4,7 @@ import { fstatSync, writeFileSync } from 'node:fs';
 import { Writable } from 'node:stream';
 import type { Worker } from 'node:worker_threads';
 import { TrueupError } from '../base/errors.ts';
+import { limitHeapGrowthOnceLarge } from './heap.ts';
 import { main } from './program.ts';
 import { Stream } from './terminal/stream.ts';
 
@@ -13,6 +14,7 @@ export async function runAsProcess(argv: readonly string[]): Promise<void> {
   const { env, stderr } = process;
   // A controller's hook runs in this process, and its console.log must not end up in the result.
   console.log = console.info = console.debug = (...values: unknown[]) => console.error(...values);
+  limitHeapGrowthOnceLarge();
   const interrupt = new AbortController();
   let received: string | undefined;
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {

@@ -3,6 +3,7 @@
 import { setFlagsFromString } from 'node:v8';
 import { scrubberFor } from '../objects/redact.ts';
 import { Log, Runtime, runUntilAborted, type ListenAddress, type LogLevel, type Service } from '../runtime/index.ts';
+import { limitHeapGrowth } from './heap.ts';
 import type { Session } from './session.ts';
 import { LogView } from './views/log.ts';
 
@@ -18,8 +19,8 @@ export async function runService(
   flags: ServiceFlags,
   start: (runtime: Runtime) => Promise<Service>,
 ): Promise<0> {
-  // V8 lets a heap grow to four times what is live. A process that runs for months should not keep that.
-  setFlagsFromString('--heap-growing-percent=25');
+  // A process that runs for months should keep little more than what is live.
+  limitHeapGrowth();
   setFlagsFromString('--semi-space-growth-factor=1');
   const isJson = flags.output ? flags.output === 'json' : !session.err.isTerminal;
   const view = new LogView(session.err, isJson, flags.logLevel ?? 'info');

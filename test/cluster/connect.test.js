@@ -237,6 +237,8 @@ describe.concurrent('credentials', () => {
   test('a user with rights in one namespace can do everything there; a reader can diff', async (context) => {
     const t = await connecting(context);
     await t.kubectl('create rolebinding tenant --clusterrole=admin --user=tenant');
+    // The server's authorizer learns of a binding from a watch.
+    await eventually(() => t.kubectl('auth can-i get secrets --as tenant').catch(() => false));
     t.config.contexts[0].context.namespace = t.ns;
     t.configure({ user: { token: t.token, as: 'tenant' } });
     await t.converge([deployment('web'), configMap('a')], '--wait');
