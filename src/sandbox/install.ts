@@ -3,8 +3,8 @@
 import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { rename, rm, writeFile } from 'node:fs/promises';
-import { homedir } from 'node:os';
 import { basename, join } from 'node:path';
+import { cachePath } from '../base/cache.ts';
 import { TrueupError } from '../base/errors.ts';
 import { findIn, pathFolders, runProgram, type Environment } from '../base/programs.ts';
 import { downloadRelease } from './download.ts';
@@ -41,8 +41,7 @@ export async function findPrograms(options: InstallOptions): Promise<Programs> {
 
 /** Test files may all ask at once, so each installs into a folder of its own, and the first to finish has it kept. */
 async function install(version: string, options: InstallOptions): Promise<string> {
-  const { env } = options;
-  const cache = join(env.XDG_CACHE_HOME || join(env.HOME ?? homedir(), '.cache'), 'trueup');
+  const cache = cachePath(options.env);
   const prefix = join(cache, `kubernetes-${version}`);
   const isInstalled = (): boolean => existsSync(join(prefix, COMPLETE));
   if (isInstalled()) return join(prefix, 'bin');

@@ -3,6 +3,7 @@
 import { TrueupError } from '../../../base/errors.ts';
 import { readRequested, type Checkpoint, type SaveRequest } from '../../../state/index.ts';
 import type { ClusterFlags } from '../../definitions/flags.ts';
+import { collectEarlyOnceLarge } from '../../heap.ts';
 import type { Session } from '../../session.ts';
 
 export interface StoreFlags extends ClusterFlags {
