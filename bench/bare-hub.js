@@ -17,8 +17,9 @@ const forUpdate = (object, metadata) => ({
   metadata: { ...object.metadata, managedFields: undefined, ...metadata },
 });
 
-function templateOf({ metadata: { name, namespace, labels }, status: _, ...source }) {
-  const template = { ...source, metadata: { name, namespace, labels } };
+function templateOf(source) {
+  const { name, namespace, labels } = source.metadata;
+  const template = { ...source, metadata: { name, namespace, labels }, status: undefined };
   // Each cluster allocates a Service's address for itself.
   if (source.kind === 'Service') template.spec = { selector: source.spec.selector, ports: source.spec.ports };
   return template;

@@ -24,6 +24,7 @@ export interface SaveFlags extends StoreFlags {
 
 /** Connects to the store's cluster. */
 export async function requestFrom(session: Session, flags: SaveFlags): Promise<Omit<SaveRequest, 'name'>> {
+  collectEarlyOnceLarge();
   const { store: context, storeNamespace, file, namespace, policy, plaintext, startOver } = flags;
   if (!file && !context)
     throw new TrueupError({
