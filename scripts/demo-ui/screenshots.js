@@ -34,7 +34,7 @@ try {
     await page.getByText(shows).first().waitFor();
     const clip = { x: 0, y: 0, width: 1200, height, scale: 1.5 };
     const { data } = await devTools.send('Page.captureScreenshot', { format: 'webp', quality: 80, clip });
-    writeFileSync(join(ROOT, 'docs', `${name}.webp`), data, 'base64');
+    writeFileSync(join(ROOT, 'docs/images', `${name}.webp`), data, 'base64');
   }
 } finally {
   demo.kill();

@@ -1,5 +1,5 @@
 // A release is what one rendering gives a whole fleet. It is identified by that content alone, so every run and every
-// process that renders the same objects arrives at the same release. See docs/fleets.md.
+// process that renders the same objects arrives at the same release. See docs/reference/fleets.md.
 
 import { hash, randomUUID, scrypt } from 'node:crypto';
 import { promisify } from 'node:util';

@@ -1,4 +1,5 @@
-// The file in which a plan is saved for review, and from which exactly that plan is applied. See docs/formats.md.
+// The file in which a plan is saved for review, and from which exactly that plan is applied.
+// See docs/reference/formats.md.
 
 import * as z from 'zod';
 import { TrueupError } from '../base/errors.ts';

@@ -1,4 +1,4 @@
-// What every stored format has in common. See docs/formats.md.
+// What every stored format has in common. See docs/reference/formats.md.
 
 import { TrueupError } from './errors.ts';
 

@@ -1,4 +1,5 @@
-// The hub's ID, which tells its copies from another hub's, and the key for the digests of Secrets. See docs/formats.md.
+// The hub's ID, which tells its copies from another hub's, and the key for the digests of Secrets.
+// See docs/reference/formats.md.
 
 import {
   appNamed,

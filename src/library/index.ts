@@ -1,4 +1,4 @@
-// What a program calls: thin callers of app/, sync/ and state/, as the commands are. See docs/library.md.
+// What a program calls: thin callers of app/, sync/ and state/, as the commands are. See docs/reference/library.md.
 //
 //   cluster.ts    an app in one cluster, with its objects in memory      ┐
 //   open-app.ts   an app with a source: a project, paths or a repository ┴→ a plan → apply, formatPlan, savePlan

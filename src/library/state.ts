@@ -1,4 +1,4 @@
-// Save, restore and move, as `trueup state` does them. See docs/state.md.
+// Save, restore and move, as `trueup state` does them. See docs/reference/state.md.
 
 import { failOn, type Problem } from '../base/errors.ts';
 import { countActions, type Change, type Counts } from '../engine/model/changes.ts';

@@ -17,7 +17,7 @@ export interface Lookup {
   readonly dataDigest?: string | undefined;
 }
 
-/** A render as it is stored. It holds Secrets' values. See docs/formats.md. */
+/** A render as it is stored. It holds Secrets' values. See docs/reference/formats.md. */
 export interface RenderRecord {
   /** A digest of the chart's files, the values, and the release's name and namespace. */
   readonly inputs: string;

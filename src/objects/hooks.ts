@@ -1,4 +1,5 @@
-// Reads the annotations that make an object a hook: trueup's own, Helm's and Argo CD's. See docs/hooks.md. Pure.
+// Reads the annotations that make an object a hook: trueup's own, Helm's and Argo CD's.
+// See docs/reference/hooks.md. Pure.
 
 import { at, isMap, own } from './data/values.ts';
 import { HOOK_ANNOTATION, HOOK_DELETE_ANNOTATION, HOOK_WEIGHT_ANNOTATION, SHARED_ANNOTATION } from './well-known.ts';

@@ -1,4 +1,4 @@
-// What a checkpoint holds, and the marks that restoring and moving leave on objects. See docs/formats.md.
+// What a checkpoint holds, and the marks that restoring and moving leave on objects. See docs/reference/formats.md.
 
 import { TrueupError, type Problem } from '../base/errors.ts';
 import { keyFor, kindKey, kindKeyOf, objectKey, parseRefKey, refOf } from '../objects/identity.ts';

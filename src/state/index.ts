@@ -1,5 +1,5 @@
 // Saves what operators keep in `status` and in generated Secrets as a checkpoint, restores it, and moves it between
-// clusters. See docs/state.md.
+// clusters. See docs/reference/state.md.
 //
 // policy/ says what is saved of a kind and how it is paused; save/ turns live objects into a checkpoint; storage/ keeps
 // checkpoints in a cluster or a file; restore/ creates their objects; move/ pauses, saves, restores and removes.

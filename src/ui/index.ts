@@ -1,4 +1,4 @@
-// The web view: an HTTP API over app/, and the page that is built from web/. See docs/web.md.
+// The web view: an HTTP API over app/, and the page that is built from web/. See docs/reference/web.md.
 //
 //   http/   what every request passes: Host, Origin, limits, headers      auth/   the one-time token, OIDC, sessions
 //   view/   each user's clusters, and the rows of their apps              api/    the routes, and the event stream

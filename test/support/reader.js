@@ -4,6 +4,7 @@ import {
   cpSync,
   mkdirSync,
   mkdtempSync,
+  readdirSync,
   readFileSync,
   realpathSync,
   rmSync,
@@ -22,6 +23,14 @@ import { startService } from './service.js';
 
 const SERVICE = /^trueup (sync|server|controller|hub|state watch)(?! (render|join|leave))/;
 
+export const PAGES = [
+  'README.md',
+  ...readdirSync(join(ROOT, 'docs'), { recursive: true })
+    .filter((name) => name.endsWith('.md'))
+    .map((name) => `docs/${name}`)
+    .sort(),
+];
+
 export function blocksOf(page, language) {
   const text = readFileSync(join(ROOT, page), 'utf8');
   return [...text.matchAll(/^```(\w*)\n([^]*?)^```/gm)]
@@ -30,7 +39,15 @@ export function blocksOf(page, language) {
 }
 
 export function ownReader() {
-  const r = { standIns: new Map([[' --listen :8080', '']]) };
+  const r = { standIns: new Map([[' --listen :8080', '']]), tried: new Set() };
+
+  /** Counts that one block as tried. */
+  r.example = (page, language, index = 0) => {
+    r.tried.add(`${page} ${language} ${index}`);
+    return blocksOf(page, language)[index];
+  };
+  /** For a caller that uses every block. */
+  r.examples = (page, language) => blocksOf(page, language).map((_, index) => r.example(page, language, index));
 
   r.write = (files) => {
     for (const [name, content] of Object.entries(files)) {
@@ -72,6 +89,10 @@ export function ownReader() {
       }
     }
     for (const service of background) await service.stop();
+  };
+
+  r.followPage = async (context, page) => {
+    for (const block of r.examples(page, 'sh')) await r.follow(context, block);
   };
 
   beforeAll(() => {

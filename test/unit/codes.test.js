@@ -1,4 +1,4 @@
-// docs/errors.md is the catalogue of problem codes. Add to it, and take nothing away.
+// docs/reference/errors.md is the catalogue of problem codes. Add to it, and take nothing away.
 
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -9,7 +9,7 @@ const source = readdirSync(join(ROOT, 'src'), { recursive: true })
   .filter((file) => file.endsWith('.ts'))
   .map((file) => readFileSync(join(ROOT, 'src', file), 'utf8'))
   .join('\n');
-const documented = [...readFileSync(join(ROOT, 'docs/errors.md'), 'utf8').matchAll(/^\| `(\w+)`/gm)].map(
+const documented = [...readFileSync(join(ROOT, 'docs/reference/errors.md'), 'utf8').matchAll(/^\| `(\w+)`/gm)].map(
   ([, code]) => code,
 );
 

@@ -1,4 +1,4 @@
-// The import graph of src/, with type-only and dynamic imports. docs/architecture.md explains the layers.
+// The import graph of src/, with type-only and dynamic imports. docs/design/architecture.md explains the layers.
 
 import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, normalize } from 'node:path';

@@ -83,7 +83,7 @@ test('an AppSet is read with its hold, and knows its App', async (context) => {
 });
 
 test('the page of formats names all that the server stores on an App or an AppSet', (context) => {
-  const page = readFileSync(new URL('../../docs/formats.md', import.meta.url), 'utf8');
+  const page = readFileSync(new URL('../../docs/reference/formats.md', import.meta.url), 'utf8');
   const records = page.slice(page.indexOf("## A sync's record"), page.indexOf("## A controller's marks"));
   const names = [
     ...[appStatusSchema, appSetStatusSchema].flatMap(({ shape }) => Object.keys(shape)),

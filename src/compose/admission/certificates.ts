@@ -1,4 +1,4 @@
-// The serving certificate, its rotation, and the Secret in which replicas share it. See docs/formats.md.
+// The serving certificate, its rotation, and the Secret in which replicas share it. See docs/reference/formats.md.
 //
 // A rotation has three steps, and each waits until the one before has been in force for a while: the next certificate
 // joins the bundle, it is served, and the previous one leaves the bundle. So whatever any replica serves, every API

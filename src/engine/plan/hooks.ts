@@ -1,4 +1,4 @@
-// Decides which components have changed, and so which hooks run. See docs/hooks.md.
+// Decides which components have changed, and so which hooks run. See docs/reference/hooks.md.
 
 import { randomBytes } from 'node:crypto';
 import { groupBy } from '../../base/collections.ts';

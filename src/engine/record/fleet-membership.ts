@@ -1,4 +1,4 @@
-// The clusters of an app's fleet, as an annotation on its ApplySet parent in each. See docs/formats.md.
+// The clusters of an app's fleet, as an annotation on its ApplySet parent in each. See docs/reference/formats.md.
 
 import type { Client } from '../../kube/client.ts';
 import { tryParseJson } from '../../objects/data/json.ts';

@@ -1,4 +1,4 @@
-// Which release a revision belongs to. See docs/formats.md.
+// Which release a revision belongs to. See docs/reference/formats.md.
 
 import { hash } from 'node:crypto';
 import type { Revision } from '../model/changes.ts';

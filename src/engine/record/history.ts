@@ -1,4 +1,4 @@
-// Revisions: an index in the parent, and each one's objects in chunks beside it. See docs/formats.md.
+// Revisions: an index in the parent, and each one's objects in chunks beside it. See docs/reference/formats.md.
 
 import { hash } from 'node:crypto';
 import { promisify } from 'node:util';

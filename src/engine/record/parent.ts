@@ -1,4 +1,4 @@
-// An app's ApplySet parent Secret, as the ApplySet specification and docs/formats.md describe it.
+// An app's ApplySet parent Secret, as the ApplySet specification and docs/reference/formats.md describe it.
 
 import { randomBytes } from 'node:crypto';
 import { inBackground } from '../../base/async.ts';

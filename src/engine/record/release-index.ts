@@ -1,5 +1,5 @@
 // What the parent says about each component's hooks and each chart's render. The hooks and the renders themselves are in
-// chunks beside it. See docs/formats.md.
+// chunks beside it. See docs/reference/formats.md.
 
 import { promisify } from 'node:util';
 import { gunzipSync, gzip } from 'node:zlib';

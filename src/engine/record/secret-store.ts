@@ -1,4 +1,4 @@
-// Reads and writes the Secrets in which trueup keeps its own records. See docs/formats.md.
+// Reads and writes the Secrets in which trueup keeps its own records. See docs/reference/formats.md.
 
 import { TrueupError } from '../../base/errors.ts';
 import { FORMAT_ANNOTATION, refuseNewer } from '../../base/formats.ts';

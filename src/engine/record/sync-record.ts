@@ -1,4 +1,5 @@
-// The Secret `trueup.APP.sync`: a sync's status, and the controls that an operator has set. See docs/formats.md.
+// The Secret `trueup.APP.sync`: a sync's status, and the controls that an operator has set.
+// See docs/reference/formats.md.
 
 import type { Client, NamespacedName } from '../../kube/client.ts';
 import { fieldIs } from '../../kube/resource.ts';

@@ -1,4 +1,4 @@
-// The hub's kinds, and the labels, annotations and finalizers that it uses. See docs/hub.md.
+// The hub's kinds, and the labels, annotations and finalizers that it uses. See docs/reference/hub.md.
 
 import { API_VERSION } from '../../base/formats.ts';
 import { customResource, type Resource } from '../../kube/resource.ts';

@@ -1,4 +1,4 @@
-// The shape of an App. Its CRD and its types both come from here. See docs/server.md.
+// The shape of an App. Its CRD and its types both come from here. See docs/reference/server.md.
 
 import * as z from 'zod';
 import { ignoreRule, overrideRule, resourceSelector, selector, sharedFields, validated } from '../../sources/index.ts';

@@ -1,4 +1,4 @@
-// The shape of an AppSet. Its CRD and its types both come from here. See docs/appsets.md.
+// The shape of an AppSet. Its CRD and its types both come from here. See docs/reference/appsets.md.
 
 import * as z from 'zod';
 import { selector, validated } from '../../sources/index.ts';

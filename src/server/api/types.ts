@@ -1,4 +1,4 @@
-// The server's kinds, and the annotations and finalizers that it uses. See docs/server.md.
+// The server's kinds, and the annotations and finalizers that it uses. See docs/reference/server.md.
 
 import type * as z from 'zod';
 import { API_VERSION } from '../../base/formats.ts';

@@ -1,4 +1,4 @@
-// Describes what Argo CD or Flux deploys as Apps. It writes nothing. See docs/migrating.md.
+// Describes what Argo CD or Flux deploys as Apps. It writes nothing. See docs/how-to/migrate-from-argo-cd-or-flux.md.
 
 import { allOrProblems } from '../../base/async.ts';
 import { sortedUnique } from '../../base/collections.ts';

@@ -1,4 +1,4 @@
-// What a webhook and Slack are sent. Pure. See docs/forges.md.
+// What a webhook and Slack are sent. Pure. See docs/reference/forges.md.
 
 import { hash } from 'node:crypto';
 import { API_VERSION } from '../../base/formats.ts';

@@ -1,6 +1,6 @@
 import { TrueupError } from '../../base/errors.ts';
 
-/** docs/server-rendering.md states these. */
+/** docs/reference/server-rendering.md states these. */
 export const RENDER_LIMITS = {
   /** For the renderer's JavaScript objects. */
   heapMebibytes: 512,

@@ -1,4 +1,5 @@
-// Renders Apps' sources in child processes, which have no credentials, and can be killed. See docs/server-rendering.md.
+// Renders Apps' sources in child processes, which have no credentials, and can be killed.
+// See docs/reference/server-rendering.md.
 
 import { deserialize } from 'node:v8';
 import type { AppEnv, ConnectedTarget, Rendering, ResolvedSource } from '../../app/index.ts';

@@ -1,4 +1,4 @@
-// Fetches each source once for all that name it with the same credentials. See docs/server-sources.md.
+// Fetches each source once for all that name it with the same credentials. See docs/reference/server-sources.md.
 
 import { mkdtemp } from 'node:fs/promises';
 import { tmpdir } from 'node:os';

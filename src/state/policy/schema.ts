@@ -1,4 +1,4 @@
-// A StatePolicy: what is saved of each kind, and how it is paused. See docs/state.md.
+// A StatePolicy: what is saved of each kind, and how it is paused. See docs/reference/state.md.
 
 import * as z from 'zod';
 import { API_VERSION } from '../../base/formats.ts';

@@ -1,5 +1,5 @@
 // The key that seals a server's sessions. It is in a Secret, so that every replica and every restart has the same.
-// See docs/formats.md.
+// See docs/reference/formats.md.
 
 import { randomBytes } from 'node:crypto';
 import { TrueupError } from '../../base/errors.ts';
