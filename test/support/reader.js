@@ -31,11 +31,38 @@ export const PAGES = [
     .sort(),
 ];
 
-export function blocksOf(page, language) {
+function allBlocksOf(page) {
   const text = readFileSync(join(ROOT, page), 'utf8');
-  return [...text.matchAll(/^```(\w*)\n([^]*?)^```/gm)]
-    .filter(([, written]) => written === language)
-    .map(([, , code]) => code);
+  return [...text.matchAll(/^```(\w*)\n([^]*?)^```/gm)].map(([, language, code]) => ({ language, code }));
+}
+
+export function blocksOf(page, language) {
+  return allBlocksOf(page).flatMap((block) => (block.language === language ? block.code : []));
+}
+
+/** Without what differs from run to run: ports, times, durations, hashes and the width of columns. */
+function steadyLines(text) {
+  return text
+    .replace(/(?<=127\.0\.0\.1:)\d+/g, 'PORT')
+    .replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, 'TIME')
+    .replace(/\b\d+(\.\d+)? ?m?s\b/g, 'DURATION')
+    .replace(/\b[\da-f]{8,}\b/g, 'HASH')
+    .split('\n')
+    .map((line) => line.trim().replace(/ +/g, ' '))
+    .filter(Boolean);
+}
+
+/** Each line of `shown` was printed, in any order, as concurrent writes have none. A `…` stands for any text. */
+export function expectShown(shown, printed) {
+  const lines = steadyLines(printed);
+  const isPrinted = (line) => {
+    const parts = line.split('…').map((part) => part.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'));
+    return lines.some((candidate) => new RegExp(`^${parts.join('.*')}$`).test(candidate));
+  };
+  expect(
+    steadyLines(shown).filter((line) => !isPrinted(line)),
+    `lines that are shown, but not in:\n${printed}`,
+  ).toEqual([]);
 }
 
 export function ownReader() {
@@ -67,9 +94,13 @@ export function ownReader() {
   r.must = async (line, input) => ok(await r.shell(line, { input: input && `---\n${asText(input)}` }));
   r.start = (context, line) => startService(context, { trueup: (words) => r.shell(`exec ${words.join(' ')}`) }, [line]);
 
-  /** Each line must succeed, and each service become ready. One that ends in & runs on until the block is over. */
-  r.follow = async (context, block) => {
+  /**
+   * Each line must succeed, unless it ends in `# exits with N`, and each service become ready. One that ends in & runs
+   * on until the block is over. Returns what the other lines printed.
+   */
+  r.follow = async (context, block, options) => {
     const background = [];
+    let printed = '';
     for (const written of block.replace(/\|\n/g, '|').trim().split('\n')) {
       const line = written.replace(/ +#.*| &$/, '');
       if (/^(npm|docker) /.test(line)) continue;
@@ -84,15 +115,40 @@ export function ownReader() {
         running.child.kill('SIGTERM');
         ok(await running);
       } else {
-        const { code, all } = await r.shell(line);
-        expect(/^trueup (history )?diff/.test(line) ? [0, 1] : [0], `${line}\n${all}`).toContain(code);
+        const { code, all } = await r.shell(line, options);
+        const stated = /# exits with (\d)$/.exec(written)?.[1];
+        const usual = /^trueup (history )?diff/.test(line) ? [0, 1] : [0];
+        expect(stated ? [Number(stated)] : usual, `${line}\n${all}`).toContain(code);
+        printed += all;
       }
     }
     for (const service of background) await service.stop();
+    return printed;
   };
 
   r.followPage = async (context, page) => {
     for (const block of r.examples(page, 'sh')) await r.follow(context, block);
+  };
+
+  /**
+   * Follows a page from top to bottom, in `folder`. A block that opens with a comment such as `# web/app.yaml` is saved
+   * as that file, and a `text` block right after an `sh` block must be its output. Lines that match `skip` are not run.
+   */
+  r.followAndCompare = async (context, page, { folder = '.', env, skip } = {}) => {
+    const cwd = join(r.folder, folder);
+    mkdirSync(cwd, { recursive: true });
+    const counts = {};
+    let printed;
+    for (const { language, code } of allBlocksOf(page)) {
+      const index = (counts[language] = (counts[language] ?? -1) + 1);
+      const file = /^(?:#|\/\/) ([\w./-]+\.\w+)\n/.exec(code)?.[1];
+      if (language === 'text' && printed !== undefined) expectShown(code, printed);
+      printed = undefined;
+      if (language === 'sh') {
+        const lines = r.example(page, language, index).split('\n');
+        printed = await r.follow(context, lines.filter((line) => !skip?.test(line)).join('\n'), { cwd, env });
+      } else if (file) r.write({ [join(folder, file)]: r.real(r.example(page, language, index)) });
+    }
   };
 
   beforeAll(() => {
