@@ -1,14 +1,11 @@
 // Loads one source with its parameters, and does to the objects what its component asks for.
 
-import { getOrSet } from '../base/collections.ts';
 import type { Problem } from '../base/errors.ts';
 import { isClusterScoped } from '../objects/cluster-scoped.ts';
-import { fieldsWhere, withHiddenFields } from '../objects/hidden-fields.ts';
 import { isBuiltInGroup, kindKeyOf, splitApiVersion } from '../objects/identity.ts';
-import { originOf, setOrigin } from '../objects/origin.ts';
-import { scrubberForValues } from '../objects/redact.ts';
 import type { ParamUsage, SourceContext } from './context.ts';
 import { edited, keyedBy, type Edit } from './edits.ts';
+import { hiding } from './hiding.ts';
 import { concatenated } from './inputs.ts';
 import { mergeLayers, type Layer } from './params.ts';
 import { valuesInputs } from './values-file.ts';
@@ -66,17 +63,5 @@ function inNamespace(namespace: string): Edit {
     const isBuiltIn = isBuiltInGroup(splitApiVersion(object.apiVersion).group);
     if (object.metadata.namespace || (isBuiltIn && isClusterScoped(kindKeyOf(object)))) return object;
     return { ...object, metadata: { ...object.metadata, namespace } };
-  };
-}
-
-/** Marks the fields that quote any of the values, whole or in part, plain or encoded. */
-function hiding(values: readonly unknown[]): Edit {
-  const scrub = scrubberForValues(values);
-  const verdicts = new Map<string, boolean>();
-  const quotes = (text: string): boolean => getOrSet(verdicts, text, () => scrub(text) !== text);
-  return (object) => {
-    const [result, origin] = [{ ...withHiddenFields(object, fieldsWhere(object, quotes)) }, originOf(object)];
-    if (origin) setOrigin(result, { ...origin, scrub, scrubbed: values });
-    return result;
   };
 }

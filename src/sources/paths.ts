@@ -10,7 +10,8 @@ import type { SourceContext } from './context.ts';
 import { isFolder, KEEPS_FOLDER, KUSTOMIZATIONS, readIfFile, readBytes, readStream, textOf } from './files.ts';
 import { objectsIn, STDIN, tooManyObjects } from './formats/manifests.ts';
 import { withModuleThread } from './formats/module-thread.ts';
-import { decrypted } from './formats/sops.ts';
+import { decrypted, secretsOutsideSecrets } from './formats/sops.ts';
+import { loadHiding } from './hiding.ts';
 import { concatenated, Inputs } from './inputs.ts';
 import { HEAD_BYTES } from './placeholders.ts';
 import { hidingParams } from './secret-params.ts';
@@ -133,5 +134,8 @@ async function loadFile(path: string, context: SourceContext, maySkip: boolean):
   const bytes = await (path === '-'
     ? readStream(context.stdin ?? process.stdin, file, context.signal)
     : readBytes(path, context.signal));
-  return objectsIn(await decrypted(textOf(bytes, file, !maySkip), file, context), file, context, { maySkip });
+  const text = textOf(bytes, file, !maySkip);
+  const plain = await decrypted(text, file, context);
+  const secrets = plain === text ? [] : secretsOutsideSecrets(text, plain);
+  return loadHiding(secrets, context, (own) => objectsIn(plain, file, own, { maySkip }));
 }

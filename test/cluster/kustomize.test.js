@@ -96,6 +96,7 @@ describe.runIf(has('kustomize', 'helm', 'sops', 'age-keygen')).concurrent('a kus
     const refusal = await t.refused('bad');
     expect([refusal.includes('(hidden)'), refusal.includes('CANARY')], refusal).toEqual([true, false]);
     expect(await t.refused('above')).toContain(`file '${t.folder}/sops/app/a.env' is not in or below`);
-    expect((await t.trueup('render -f open')).all).toMatch(/^(?=[^]*CANARY-variable)[^]*decrypted into a ConfigMap/);
+    const marks = (await items('open')).map(({ metadata }) => metadata.annotations?.['trueup.dev/hidden']);
+    expect(marks).toEqual([undefined, 'data.PASSWORD']);
   });
 });

@@ -242,6 +242,8 @@ test.runIf(has('sops', 'age-keygen', 'kustomize'))(
       'app/a.yaml': yaml,
       'app/b.json': encrypt(asText(secret('b', { key: 'CANARY' })), 'json'),
       'app/c.yaml': encrypt(asText(secret('c', { key: 'CANARY' })), 'unknown'),
+      'app/d.yaml': encrypt(asText(configMap('d', { key: 'CANARY', open: 'shown' })), 'yaml', '^key$'),
+      'app/e.yaml': encrypt(asText(configMap('e', { key: 'CANARY' })), 'unknown'),
       'binary.yaml': { ...configMap('binary'), binaryData: { 'a.yaml': btoa(yaml) } },
       'k/a.yaml': yaml.split('\nsops:')[0],
       'k/kustomization.yaml': 'resources: [a.yaml]',
@@ -250,6 +252,9 @@ test.runIf(has('sops', 'age-keygen', 'kustomize'))(
     });
     expect((await t.converge('app')).all).not.toContain('CANARY');
     for (const name of ['a', 'b', 'c']) expect(decoded(await t.get('Secret', name))).toEqual({ key: 'CANARY' });
+    expect((await t.get('ConfigMap', 'd')).data).toEqual({ key: 'CANARY', open: 'shown' });
+    const revision = ok(await t.trueup(['history show 1 -a app -n', t.ns]));
+    expect([revision.includes('open: shown'), revision.includes('CANARY')], revision).toEqual([true, false]);
     expect(ok(await t.trueup('render -f -', { input: yaml }))).toContain('CANARY');
     for (const path of ['k', 'stripped.yaml', 'binary.yaml'])
       expect(await t.refused(path)).toContain('is still encrypted by SOPS');

@@ -1,7 +1,7 @@
 import { attempt, TrueupError } from '../../base/errors.ts';
 import { ALLOW_ANNOTATION, DECRYPTED_IN_CLUSTER, SOPS_VALUE } from '../../objects/ciphertext.ts';
 import { decodeText } from '../../objects/data/text.ts';
-import { isMap, listAt, own, stringAt, type JsonObject } from '../../objects/data/values.ts';
+import { isMap, listAt, mapAt, omit, own, stringAt, type JsonObject } from '../../objects/data/values.ts';
 import { parseDocuments } from '../../objects/yaml/documents.ts';
 import type { ProgramContext } from '../context.ts';
 
@@ -47,15 +47,34 @@ export async function decryptedBytes(text: string, file: string, context: Progra
 
 /** The values of a decrypted file that were encrypted. SOPS may leave some in the clear. */
 export function secretsIn(text: string, plain: Buffer): unknown[] {
-  const changed = (value: unknown, written: unknown): unknown[] =>
-    typeof value === 'object' && value !== null
-      ? Object.entries(value).flatMap(([key, item]) => changed(item, (Object(written) as JsonObject)[key]))
-      : [value].filter((leaf) => leaf !== written);
   const valuesOf = (source: string): unknown[] =>
-    METADATA.test(text)
-      ? parseDocuments(source, '').map(({ value }) => value)
-      : source.split('\n').map((line) => line.replace(/^[^=]*=/, ''));
-  return (endingOf(text) && attempt(() => changed(valuesOf(plain.toString()), valuesOf(text)))) || [plain];
+    METADATA.test(text) ? documentsIn(source) : source.split('\n').map((line) => line.replace(/^[^=]*=/, ''));
+  return (endingOf(text) && attempt(() => changedIn(valuesOf(plain.toString()), valuesOf(text)))) || [plain];
+}
+
+/** As `secretsIn`, for manifests. Secrets are hidden anyway, and an object's kind and name cannot be, so those are left out. */
+export function secretsOutsideSecrets(text: string, plain: string): unknown[] {
+  const contentOf = (document: unknown): unknown => {
+    if (!isMap(document)) return document;
+    if (document.kind === 'Secret' && document.apiVersion === 'v1') return {};
+    return {
+      ...omit(document, ['apiVersion', 'kind']),
+      metadata: omit(mapAt(document, 'metadata'), ['name', 'namespace']),
+    };
+  };
+  const written = (): unknown[] => (ENVELOPE.test(text) ? [] : documentsIn(text));
+  return attempt(() => changedIn(documentsIn(plain).map(contentOf), written())) ?? [plain];
+}
+
+function documentsIn(text: string): unknown[] {
+  return parseDocuments(text, '').map(({ value }) => value);
+}
+
+/** The leaves of `value` that are not the same in `written`. */
+function changedIn(value: unknown, written: unknown): unknown[] {
+  return typeof value === 'object' && value !== null
+    ? Object.entries(value).flatMap(([key, item]) => changedIn(item, (Object(written) as JsonObject)[key]))
+    : [value].filter((leaf) => leaf !== written);
 }
 
 /** The ending of a name by which sops knows the text's format. */

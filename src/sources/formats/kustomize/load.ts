@@ -4,10 +4,11 @@ import type { Problem } from '../../../base/errors.ts';
 import { findIn, pathFolders } from '../../../base/programs.ts';
 import { scrubbedProblem, scrubberForValues } from '../../../objects/redact.ts';
 import type { ProgramContext, SourceContext } from '../../context.ts';
+import { loadHiding } from '../../hiding.ts';
 import { Inputs } from '../../inputs.ts';
 import { objectsIn } from '../manifests.ts';
 import { programFor, rewording, runTool, withPrivateFolder } from '../programs.ts';
-import { decryptedBytes, secretsIn } from '../sops.ts';
+import { decryptedBytes, secretsIn, secretsOutsideSecrets } from '../sops.ts';
 import { kustomizationFiles, type KustomizationFiles } from './inputs.ts';
 
 type KustomizeContext = ProgramContext & Pick<SourceContext, 'kustomize'>;
@@ -15,11 +16,17 @@ type KustomizeContext = ProgramContext & Pick<SourceContext, 'kustomize'>;
 /** What Kustomize says when it lacks each option. */
 const REFUSALS = Object.entries({ helmCharts: 'must specify --enable-helm', filesAbove: 'is not in or below' });
 
+interface DecryptedValues {
+  readonly secrets: unknown[];
+  /** Those that are for objects other than Secrets. */
+  readonly outsideSecrets: unknown[];
+}
+
 export function loadKustomization(folder: string, context: SourceContext): Promise<object[]> {
   const inputs = new Inputs();
   return inputs.render(async () => {
-    const { text } = await buildKustomization(folder, context, inputs);
-    return objectsIn(text, folder, context, { originFor: () => ({ file: folder }) });
+    const { text, outsideSecrets } = await buildKustomization(folder, context, inputs);
+    return loadHiding(outsideSecrets, context, (own) => objectsIn(text, folder, own, { originFor: () => ({ file: folder }) }));
   });
 }
 
@@ -28,7 +35,7 @@ export async function buildKustomization(
   folder: string,
   context: SourceContext,
   inputs: Inputs,
-): Promise<{ text: string; secrets: unknown[] }> {
+): Promise<DecryptedValues & { text: string }> {
   const files = kustomizationFiles(folder, context.access);
   inputs.include(files.inputs);
   for (const [chart, values] of files.charts) {
@@ -36,7 +43,7 @@ export async function buildKustomization(
     inputs.include(chartInputs(chart, values).inputs);
     if (context.access) reportSchemas(chart, context.access);
   }
-  const { plain, secrets } = await decryptAll(files, context, inputs);
+  const { plain, secrets, outsideSecrets } = await decryptAll(files, context, inputs);
   const scrub = scrubberForValues(secrets);
   const needsCopy = plain.size > 0 || (files.pullsChart && context.kustomize?.helmCharts);
   const text = await rewording(
@@ -44,7 +51,7 @@ export async function buildKustomization(
     (problem) => withOption(scrubbedProblem(problem, scrub), problem.message),
     (hiding) => (needsCopy ? buildCopy(folder, files, plain, hiding) : build(folder, folder, hiding)),
   );
-  return { text, secrets };
+  return { text, secrets, outsideSecrets };
 }
 
 /** What Kustomize prints if nothing is decrypted for it. */
@@ -57,20 +64,20 @@ async function decryptAll(
   { encrypted }: KustomizationFiles,
   context: SourceContext,
   inputs: Inputs,
-): Promise<{ plain: Map<string, Buffer>; secrets: unknown[] }> {
-  const [plain, secrets, checked] = [new Map<string, Buffer>(), [] as unknown[], new Inputs()];
+): Promise<DecryptedValues & { plain: Map<string, Buffer> }> {
+  const [plain, checked] = [new Map<string, Buffer>(), new Inputs()];
+  const values: DecryptedValues = { secrets: [], outsideSecrets: [] };
   for (const { file, role, text, generates } of encrypted) {
     const bytes = plain.get(file) ?? (await decryptedBytes(text, file, context));
+    const secrets = secretsIn(text, bytes);
     plain.set(file, bytes);
-    secrets.push(secretsIn(text, bytes));
     checked.add(file, role, bytes);
-    if (generates === 'ConfigMap') {
-      const message = 'is decrypted into a ConfigMap, whose values are not hidden';
-      context.onWarning?.({ code: 'SuspiciousSource', file, message, hint: 'use secretGenerator' });
-    }
+    values.secrets.push(secrets);
+    if (generates !== 'Secret')
+      values.outsideSecrets.push(...(generates ? secrets : secretsOutsideSecrets(text, bytes.toString())));
   }
   inputs.include(checked);
-  return { plain, secrets };
+  return { plain, ...values };
 }
 
 async function buildCopy(

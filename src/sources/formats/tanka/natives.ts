@@ -7,7 +7,9 @@ import { messageOf } from '../../../base/errors.ts';
 import { jsonForYaml } from '../../../objects/data/json.ts';
 import { describeType, isMap, type JsonObject } from '../../../objects/data/values.ts';
 import type { SourceContext } from '../../context.ts';
+import { edited } from '../../edits.ts';
 import { isFolder } from '../../files.ts';
+import { hiding } from '../../hiding.ts';
 import type { Inputs } from '../../inputs.ts';
 import { programFor, runTool } from '../programs.ts';
 import { parseGoYaml, toGoYaml } from './go-yaml.ts';
@@ -132,7 +134,9 @@ async function kustomizeBuild([folder, given]: unknown[], caller: Caller): Promi
   const { buildKustomization } = await import('../kustomize/load.ts');
   const built = await buildKustomization(path, context, inputs);
   secrets.push(built.secrets);
-  return byName(parseGoYaml(built.text, path), text(options.nameformat ?? ''), path, context);
+  const objects = parseGoYaml(built.text, path) as object[];
+  const marked = built.outsideSecrets.length > 0 ? edited(objects, hiding(built.outsideSecrets)) : objects;
+  return byName(marked, text(options.nameformat ?? ''), path, context);
 }
 
 /** Go matches keys in any case. */
