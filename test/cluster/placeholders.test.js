@@ -96,3 +96,17 @@ describe.concurrent('a placeholder', () => {
     ok(await t.delete());
   });
 });
+
+test('an ignored path is warned of only if it is certainly misspelt', async (context) => {
+  const t = await fixture(context);
+  const ignoring = (paths) => ({ annotations: { 'trueup.dev/ignore': paths } });
+  const paths = 'spec.ports[*].prot, spec.Selector.app, spec.clusterIPs, spec.selector.ap, spec.replicas, spec.ports';
+  const { warnings } = await t.plan([
+    service('s', { clusterIP: 'None' }, ignoring(paths)),
+    configMap('c', { key1: 'a' }, ignoring('data.key2, spec.ports')),
+  ]);
+  expect(warnings.map(({ code, message, hint }) => `${code}: ${message}; ${hint}`).sort()).toEqual([
+    'UnknownIgnorePath: ignores spec.Selector.app, but its kind has no such field; did you mean spec.selector.app?',
+    'UnknownIgnorePath: ignores spec.ports[*].prot, but its kind has no such field; did you mean spec.ports[*].port?',
+  ]);
+});

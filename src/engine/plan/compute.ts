@@ -10,6 +10,7 @@ import { AUTOSCALERS, NAMESPACES } from '../../kube/resource.ts';
 import type { ChartRender } from '../../objects/chart-render.ts';
 import { equal } from '../../objects/data/values.ts';
 import { CRD, kindKey, kindKeyOf } from '../../objects/identity.ts';
+import { IGNORE_ANNOTATION } from '../../objects/well-known.ts';
 import { addConfigDigests } from '../desired/config-digest.ts';
 import { Dependencies, namespaceKey } from '../desired/dependencies.ts';
 import { documentLookupFor } from '../desired/document-cache.ts';
@@ -177,15 +178,16 @@ export async function computePlan(client: Client, request: ComputeRequest): Prom
     warn,
   });
   const isStaying = (key: string): boolean => desired.has(key) || unselected.has(key);
-  const [prunes, unsafeReplacements, departures, releases = NO_RELEASE_PLAN] = await Promise.all([
+  const [prunes, unsafeReplacements, departures, misspellings, releases = NO_RELEASE_PLAN] = await Promise.all([
     planRemovals(manager, withoutAliases(prunable, steps), { ...request, discovery, obstacles, isStaying }),
     replacementProblems(manager, steps.values()),
     isComplete ? departureWarnings(client, discovery, inventory, desired, search) : [],
+    ignoreWarnings(client, [...steps.values()]),
     releasePlanner?.finish(manager, steps, prunable, isTerminating(appNamespace)),
   ]);
   const removals = [...prunes, ...(releasePlanner?.takeovers.flatMap(({ records }) => records) ?? [])];
   const unlisted = unlistedMembers(parent, desired, search);
-  warnings.push(...departures, ...(releasePlanner?.warnings ?? []), ...unlisted.map(unlistedWarning));
+  warnings.push(...departures, ...misspellings, ...(releasePlanner?.warnings ?? []), ...unlisted.map(unlistedWarning));
   if (!parent && !policy.sweep) warnings.push(...lostParentWarnings(found.values(), app));
 
   return {
@@ -309,4 +311,14 @@ async function prunedAutoscalers(
     .map(({ resource, object }) => candidateOf(resource, object));
   const kept = await manager.whyKeep(autoscalers);
   return new Set(autoscalers.filter(({ key }) => !kept.has(key)).map(({ metadata }) => metadata.uid));
+}
+
+/** Only objects that change are checked, since the others may not have been parsed. */
+async function ignoreWarnings(client: Client, steps: readonly Step[]): Promise<Problem[]> {
+  const changed = steps.flatMap(({ action, desired }) =>
+    action !== 'unchanged' && desired.object.metadata.annotations?.[IGNORE_ANNOTATION] ? desired : [],
+  );
+  if (changed.length === 0) return [];
+  const all = steps.map(({ desired }) => desired);
+  return (await import('./ignore-paths.ts')).misspeltIgnoreWarnings(client, changed, all);
 }

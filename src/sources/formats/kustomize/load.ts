@@ -26,7 +26,9 @@ export function loadKustomization(folder: string, context: SourceContext): Promi
   const inputs = new Inputs();
   return inputs.render(async () => {
     const { text, outsideSecrets } = await buildKustomization(folder, context, inputs);
-    return loadHiding(outsideSecrets, context, (own) => objectsIn(text, folder, own, { originFor: () => ({ file: folder }) }));
+    return loadHiding(outsideSecrets, context, (own) =>
+      objectsIn(text, folder, own, { originFor: () => ({ file: folder }) }),
+    );
   });
 }
 
