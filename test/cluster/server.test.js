@@ -340,6 +340,9 @@ describe.concurrent('an App', () => {
       deletionPolicy: 'Delete',
     });
     await t.until('shop', 'Unreachable');
+    // Deleting the App now must not pass over a cluster that this server has never reached.
+    const { clusters: recorded } = (await t.get('App', 'shop')).status;
+    expect(recorded.map(({ namespace }) => namespace)).toEqual([east, west]);
     await t.client.patch(
       SECRETS,
       { namespace: t.ns, name: 'clusters' },

@@ -48,7 +48,7 @@ export class AppDeletion implements AppTask {
     await scoped(client.signal, async (signal) => {
       const env = await context.envOf(app, { client: client.with({ signal }) });
       // The status knows a fleet's clusters, so a source that is gone cannot keep the App from being deleted.
-      const places = app.status?.clusters ?? [{}];
+      const places = app.status?.clusters?.length ? app.status.clusters : [{}];
       await allOrProblems(places.map((place) => this.#deleteIn(env, place)));
     }).catch(async (error: unknown) => {
       if (!(await this.#goesWithNamespace(client))) throw error;

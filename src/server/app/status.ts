@@ -68,7 +68,8 @@ export class AppStatusWriter {
     const [app, client] = [apps.get(nameOf(key)) as AppObject | undefined, shards.clientFor(key)];
     const verdict = app && client && this.#verdictOn(app);
     const patch = verdict && statusPatch(app, verdict, client.clock.now());
-    if (patch && verdict.reason === 'Progressing') {
+    // The clusters are stored at once, since deleting the App finds its objects by them.
+    if (patch && !patch.clusters && verdict.reason === 'Progressing') {
       const now = client.clock.now();
       const wait = getOrSet(this.#progressingSince, key, () => now) + PROGRESS_DELAY - now;
       if (wait > 0) return this.#queue.addAfter(key, wait, 'resync');

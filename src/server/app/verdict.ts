@@ -10,7 +10,7 @@ import {
   type PendingPlan,
 } from '../../engine/index.ts';
 import type { ClusterReport, SyncReport } from '../../sync/index.ts';
-import { APP_REASONS, type AppObjectStatus, type AppReason } from '../api/types.ts';
+import { APP_REASONS, type AppObject, type AppObjectStatus, type AppReason } from '../api/types.ts';
 import { withFields } from '../hints.ts';
 
 export interface Verdict extends Pick<
@@ -53,6 +53,17 @@ export function verdictOf(subject: Subject, reports: readonly ClusterReport[]): 
       ? `all ${plural(reports.length, 'cluster')} are in step, and ready`
       : `in ${cluster}, ${worst.message}`;
   return { ...worst, commit: others.length === 0 ? commit : undefined, message: cluster ? inFleet : worst.message };
+}
+
+/**
+ * Where deleting the App must remove the app. A cluster that is down counts too, since it may have the app from before.
+ * Empty if the App no longer names a context, and undefined while its sync has not started.
+ */
+export function clustersOf(reports: readonly ClusterReport[], { status }: AppObject): Verdict['clusters'] {
+  const named = reports.flatMap(({ target, namespace = target.namespace }) =>
+    target.context && namespace ? { name: target.name, context: target.context, namespace } : [],
+  );
+  return named.length > 0 || (reports.length > 0 && status?.clusters) ? named : undefined;
 }
 
 /** Merely being on the way says less than any other reason for not being ready. */

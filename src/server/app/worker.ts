@@ -19,7 +19,7 @@ import { watchObject } from './object-watch.ts';
 import { appOf, describeSource, syncOptionsOf } from './options.ts';
 import { RenderLoop } from './render-loop.ts';
 import type { AppTask, TaskContext } from './task.ts';
-import { describeProblems, describeVersion, verdictOf, type Subject, type Verdict } from './verdict.ts';
+import { clustersOf, describeProblems, describeVersion, verdictOf, type Subject, type Verdict } from './verdict.ts';
 import { windowState } from './windows.ts';
 
 export class AppWorker implements AppTask, Supervisor {
@@ -91,12 +91,15 @@ export class AppWorker implements AppTask, Supervisor {
     };
     const reports = this.#sync?.reports() ?? [];
     const verdict = this.#failure ?? verdictOf(subject, reports);
+    const clusters = clustersOf(reports, stored);
     if (!verdict) {
       // After a restart the stored status stands. So does the lack of one, while a new App only waits for its turn.
       const isNews =
         stored.status?.observedGeneration !== metadata.generation &&
         (!source || source.isFetching || source.isRendering);
-      return isNews ? { reason: 'Progressing', message: 'the source is being fetched and rendered' } : undefined;
+      return isNews
+        ? { reason: 'Progressing', message: 'the source is being fetched and rendered', clusters }
+        : undefined;
     }
     // A refusal from before the dependency was ready says nothing, and would be sent out as a failure.
     const wasWaiting = conditionOf(stored, 'Ready')?.reason === 'DependencyNotReady';
@@ -109,15 +112,12 @@ export class AppWorker implements AppTask, Supervisor {
     if (verdict.reason === 'DependencyNotReady' && !unmet && wasWaiting) return undefined;
     // A commit that does not touch the App is passed on in the order of the dependencies too.
     const newest = unmet && attemptedCommit === stored.status?.attemptedCommit ? undefined : source?.version;
-    const named = reports.flatMap(({ target: { name, context }, namespace }) =>
-      context && namespace ? { name, context, namespace } : [],
-    );
     const whole = {
       ...verdict,
       attemptedCommit,
       commit: isInStep ? newest : verdict.commit,
       refresh: verdict.reason === 'Progressing' && !isInStep ? undefined : source?.answered,
-      clusters: named.length > 0 && named.length === reports.length ? named : undefined,
+      clusters,
     };
     // A version that renders the same is accepted at once, but must not let this App's dependents go ahead.
     const isNew = attemptedCommit !== stored.status?.attemptedCommit || wasWaiting;

@@ -56,12 +56,14 @@ export async function locateApp(viewer: Viewer, { context, namespace, name }: Ap
     | undefined;
   if (appObject) {
     const spec = await resolveApp(appOf(appObject), 'inspect');
-    const { clusters } = appObject.status ?? {};
+    const { clusters = [] } = appObject.status ?? {};
     const located = { ...common, spec, appObject, policy: policyOf(appObject.spec) };
     if (!appObject.spec.kubeConfig) return located;
-    const targets = clusters?.map((one) => ({ ...one, context: one.context }));
+    const targets = clusters.map((one) => ({ ...one, context: one.context }));
     const viewOf: LocatedApp['viewOf'] = (own) => viewer.remoteView(home, appObject, own);
-    return { ...located, spec: targets ? recordedFleet(spec, targets) : spec, viewOf };
+    if (targets.length === 0) return { ...located, viewOf };
+    // An environment that has only a context is recorded as one cluster with no name, and is no fleet.
+    return { ...located, spec: targets[0]?.name ? recordedFleet(spec, targets) : { ...spec, targets }, viewOf };
   }
 
   const spec = await resolveApp({ app: app.name, namespace }, 'inspect');

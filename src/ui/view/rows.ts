@@ -92,7 +92,7 @@ export function rowOf({ id, name, namespace, appObject, deployed, findings }: Ro
   // Only the sync's record says why it is paused.
   const candidates = deployed?.summary.sync === 'paused' ? [...found, ...ofApp] : [...ofApp, ...found];
   const { attention, message } = worstOf(candidates) ?? NOT_DEPLOYED;
-  const clusters = appObject?.status?.clusters?.map((cluster) => cluster.name) ?? deployed?.clusters ?? [];
+  const clusters = appObject?.status?.clusters?.flatMap((cluster) => cluster.name || []) ?? deployed?.clusters ?? [];
   return {
     id,
     ...summary,
