@@ -336,11 +336,15 @@ describe.concurrent('trueup ui', () => {
     expect(await f.across('ConfigMap', 'settings', colour)).toEqual(['red', 'red', 'red']);
     expect((await agent.get(`apps/${id}/diff?from=${status.clusters[0].release}`)).clusters).toHaveLength(3);
 
+    await agent.post(`apps/${id}/pause`, {});
     const restore = f.cutOff('b');
     const { summary, clusters } = await agent.until(`apps/${id}`, (app) => statesOf(app).b === 'unreachable');
     expect([summary.attention, summary.health, clusters.length]).toEqual(['trouble', 'unknown', 3]);
     const incomplete = await agent.post('apps/_project/prod/plan', { action: 'apply' });
     expect([incomplete.plan, incomplete.errors.at(-1).code]).toEqual([undefined, 'FleetIncomplete']);
+    const { plan: resuming } = await agent.post(`apps/${id}/plan`, { action: 'resume' });
+    const ran = await agent.post(`apps/${id}/run`, { action: 'resume', plan: resuming });
+    expect(ran.at(-1)).toMatchObject({ state: 'failed', errors: [{ code: 'Unreachable', cluster: 'b' }] });
     restore();
     await agent.until(`apps/${id}`, (app) => statesOf(app).b === 'ready');
   });

@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import { call } from '../api/client.ts';
+import { call, Failure } from '../api/client.ts';
 import { useOrder } from '../api/use-order.ts';
 import { Problems } from '../domain/problems.tsx';
 import { Dialog } from '../ui/dialog.tsx';
@@ -9,10 +9,12 @@ export function PauseDialog({ id, name, onClose }: { id: string; name: string; o
   const [reason, setReason] = useState('');
   const order = useOrder();
   const pause = async () => {
-    const { answered } = await call('POST /api/v1/apps/{id}/pause', {
+    const { answered, errors } = await call('POST /api/v1/apps/{id}/pause', {
       id,
       body: { reason: reason.trim() || undefined },
     });
+    // Some clusters of a fleet have not been paused.
+    if (errors?.length) throw new Failure(200, { errors });
     toast(answered ? `${name} is paused.` : `${name} is paused. Its sync has not answered yet.`);
     onClose();
   };

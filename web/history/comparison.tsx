@@ -36,7 +36,7 @@ export function Comparison({ id, cluster, revisions, from, to }: Props) {
           <>
             <Problems errors={errors} warnings={warnings} />
             <ChangeList title="Differences" changes={changes} home={namespace} verbs={VERBS} />
-            {changes.length === 0 && !errors?.length && (
+            {changes.length === 0 && !errors?.length && !warnings?.length && (
               <div class="card">
                 <Empty icon="ok" title="No difference">
                   <p>Both declare the same objects. Choose two other revisions.</p>

@@ -11,7 +11,7 @@ import {
   type ConnectedTarget,
 } from '../../app/index.ts';
 import { allOrProblems } from '../../base/async.ts';
-import { failOn, problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { describeProblem, failOn, problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
 import { isWrite } from '../../engine/index.ts';
 import { planOrder, type PlannedOrder } from '../../sync/index.ts';
 import { mayTake } from '../view/actions.ts';
@@ -64,7 +64,9 @@ export async function prepareRun(call: Call, request: RunRequest): Promise<Plann
     const state = errors.length > 0 ? 'failed' : 'succeeded';
     if (errors.length > 0)
       call.caller.viewer.options.log.write('warn', 'action failed', { app: located.id, problems: errors });
-    emit({ type: 'done', state, errors, warnings: call.warnings });
+    // A cluster that the plan could not read was a warning then, and is an error now.
+    const said = new Set(errors.map(describeProblem));
+    emit({ type: 'done', state, errors, warnings: call.warnings.filter((one) => !said.has(describeProblem(one))) });
   };
 }
 
@@ -114,7 +116,7 @@ function runEventOf(event: AppEvent): RunEvent | undefined {
   }
 }
 
-/** As for the commands, a cluster of a fleet that is down keeps no other from getting its order. */
+/** As for the commands, the clusters that answer get the order even if another is down, and the run then fails. */
 async function planOrders(call: Call, app: ConnectedApp, order: PlannedOrder): Promise<Planned> {
   const { results, problems } = await whereInstalled(app, async (one) => {
     const plan = await planOrder(one.cluster.client.with({ signal: app.env.signal }), one.app, order);
@@ -139,6 +141,7 @@ async function planOrders(call: Call, app: ConnectedApp, order: PlannedOrder): P
     targets: plans.map(({ one }) => one),
     run: async () => {
       await allOrProblems(plans.map(async ({ one, plan }) => warnIfUnanswered(call, one, await plan.give())));
+      failOn(problems);
     },
   };
 }
