@@ -105,6 +105,7 @@ export {
 } from './record/sync-record.ts';
 export type { HeldPrune, PendingPlan, SyncOwner, SyncStatus, WaitingSource } from './record/sync-status.ts';
 export { CHILD_LAST_APPLIED_ANNOTATION } from './resource/children/last-applied.ts';
+export { bookkeepingManager } from './resource/bookkeeping.ts';
 export { ServerSideChildStrategy } from './resource/children/server-side.ts';
 export { changedPaths, ChildStrategy, DryRunCache, type ChildInput } from './resource/children/strategy.ts';
 export { ThreeWayChildStrategy } from './resource/children/three-way.ts';

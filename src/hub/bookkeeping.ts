@@ -1,13 +1,7 @@
 // The hub's writes to its own records: FederatedObjects, finalizers and statuses.
 
 import { TrueupError } from '../base/errors.ts';
-import {
-  ResourceManager,
-  type DeletionCandidate,
-  type ResourceManagerOptions,
-  type SkipReason,
-} from '../engine/index.ts';
-import type { Client } from '../kube/client.ts';
+import { bookkeepingManager, type DeletionCandidate, type SkipReason } from '../engine/index.ts';
 import type { Resource } from '../kube/resource.ts';
 import { parseJson, stringifyJson } from '../objects/data/json.ts';
 import { equal } from '../objects/data/values.ts';
@@ -15,19 +9,7 @@ import { kindKeyOf } from '../objects/identity.ts';
 import { withFinalizer } from '../objects/metadata.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { PROPAGATION_FINALIZER } from '../objects/well-known.ts';
-import type { HubCache } from './cache.ts';
 import type { HubContext } from './context.ts';
-
-/**
- * `trueup.dev/protect` is not honoured, since none of these writes changes what a user declared. If they stopped in a
- * protected Namespace, its sources could be neither propagated nor deleted.
- */
-export function bookkeepingManager(
-  { client, cache }: { client: Client; cache?: HubCache },
-  options?: Pick<ResourceManagerOptions, 'owner' | 'fieldManager'>,
-): ResourceManager {
-  return new ResourceManager(client, { policy: { allowDataLoss: false, protectable: [] }, cache, ...options });
-}
 
 export function keptError({ ref }: DeletionCandidate, { code, message }: SkipReason): TrueupError {
   return new TrueupError({ code, object: ref, message: `cannot be deleted, since ${message}` });
@@ -42,7 +24,11 @@ export async function setFinalizer<Shape extends KubeObject>(
   if (Boolean(live.metadata.finalizers?.includes(PROPAGATION_FINALIZER)) === isWanted) return live;
   // An update and not a patch, because that is the verb which the hub's ClusterRole grants.
   const changed = withFinalizer(live, PROPAGATION_FINALIZER, isWanted);
-  return (await bookkeepingManager(hub).update(resourceOf(hub, live), live, changed)) as Shape;
+  return (await bookkeepingManager(hub.client, { cache: hub.cache }).update(
+    resourceOf(hub, live),
+    live,
+    changed,
+  )) as Shape;
 }
 
 export async function updateStatusIfChanged(
@@ -52,7 +38,11 @@ export async function updateStatusIfChanged(
   fieldManager?: string,
 ): Promise<void> {
   if (!equal(asSerialized(status), live.status ?? {}))
-    await bookkeepingManager(hub, { fieldManager }).updateStatus(resourceOf(hub, live), live, status);
+    await bookkeepingManager(hub.client, { cache: hub.cache, fieldManager }).updateStatus(
+      resourceOf(hub, live),
+      live,
+      status,
+    );
 }
 
 /** The value as the server would return it, with no undefined fields, so that the two can be compared. */

@@ -3,7 +3,7 @@
 import { inBackground, untilAborted } from '../base/async.ts';
 import { messageOf } from '../base/errors.ts';
 import { retryForever } from '../base/retry.ts';
-import { ensureCrd, ensureNamespace } from '../engine/index.ts';
+import { bookkeepingManager, ensureCrd, ensureNamespace } from '../engine/index.ts';
 import { hasStatus } from '../kube/api-error.ts';
 import type { Client, NamespacedName } from '../kube/client.ts';
 import { NAMESPACES, type Resource } from '../kube/resource.ts';
@@ -27,7 +27,7 @@ import {
   type FederatedObject,
   type HubPolicy,
 } from './api/types.ts';
-import { bookkeepingManager, updateStatusIfChanged } from './bookkeeping.ts';
+import { updateStatusIfChanged } from './bookkeeping.ts';
 import { HubCache } from './cache.ts';
 import { newHubQueue, type HubContext, type HubSettings } from './context.ts';
 import { FederateController } from './federate/controller.ts';
@@ -246,7 +246,7 @@ function hasFailedOverride({ status }: FederatedObject): boolean {
  */
 async function publishStopped(stopped: Client): Promise<void> {
   const client = stopped.detached().with({ signal: AbortSignal.timeout(LAST_WRITE_TIMEOUT) });
-  const manager = bookkeepingManager({ client });
+  const manager = bookkeepingManager(client);
   const ready = (await client.list(CLUSTERS)).items.filter(
     (cluster) => conditionOf(cluster, 'Ready')?.status === 'True',
   );

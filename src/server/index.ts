@@ -13,7 +13,6 @@ export { dependenciesOf } from './app/dependencies.ts';
 export { appOf } from './app/options.ts';
 export { sentenceOf } from './app/status.ts';
 export { APP_SET_LABEL } from './appset/types.ts';
-export { bookkeepingManager } from './bookkeeping.ts';
 export { RemoteClusters } from './clusters.ts';
 export { withFields } from './hints.ts';
 export { loadAppSetControls, loadImporter, loadServer, loadServerInstaller } from './lazy.ts';

@@ -1,9 +1,9 @@
 // A webhook reaches one replica, which tells the others by annotating a Lease that they all watch.
 
 import { randomUUID } from 'node:crypto';
+import { bookkeepingManager } from '../engine/index.ts';
 import type { Client } from '../kube/client.ts';
 import { LEASES } from '../kube/resource.ts';
-import { bookkeepingManager } from './bookkeeping.ts';
 import type { Replicas } from './replicas.ts';
 
 /** `REPOSITORY NONCE` */

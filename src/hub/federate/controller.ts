@@ -1,7 +1,7 @@
 // The federate controller: keeps a FederatedObject for each source that a policy selects, or that follows a workload.
 
 import { describeRef, TrueupError } from '../../base/errors.ts';
-import { candidateOf, ConflictError, contentVersionOf } from '../../engine/index.ts';
+import { bookkeepingManager, candidateOf, ConflictError, contentVersionOf } from '../../engine/index.ts';
 import { equal } from '../../objects/data/values.ts';
 import { kindKeyOf, objectKey, parseRefKey, refKey, refOf } from '../../objects/identity.ts';
 import { isSecret } from '../../objects/redact.ts';
@@ -23,7 +23,7 @@ import {
   type OverridePolicy,
   type PropagationPolicy,
 } from '../api/types.ts';
-import { asSerialized, bookkeepingManager, keptError, setFinalizer } from '../bookkeeping.ts';
+import { asSerialized, keptError, setFinalizer } from '../bookkeeping.ts';
 import { newHubQueue, type HubContext } from '../context.ts';
 import { jobOutcomeOf } from '../propagation/jobs.ts';
 import { aggregatesStatus } from '../status/aggregate.ts';
@@ -129,7 +129,7 @@ export class FederateController {
     if (!policy && placedClusters(wanted.spec).length === 0) return this.#unfederate(source, own);
 
     const resource = federatedResourceFor(source.metadata.namespace);
-    const bookkeeper = bookkeepingManager(this.#hub);
+    const bookkeeper = bookkeepingManager(this.#hub.client, { cache: this.#hub.cache });
     if (!existing)
       await bookkeeper.create(resource, wanted).catch((error: unknown) => {
         // The cache lacks the object that holds the name. Until the watch catches up, retries must back off.
@@ -159,12 +159,14 @@ export class FederateController {
     const [resource, wanted] = [federatedResourceFor(source.metadata.namespace), withSourceOptions(source, federated)];
     const live = equal(wanted.metadata.annotations, federated.metadata.annotations)
       ? federated
-      : await bookkeepingManager(this.#hub).update(resource, federated, wanted);
+      : await bookkeepingManager(this.#hub.client, { cache: this.#hub.cache }).update(resource, federated, wanted);
     if (live.metadata.deletionTimestamp) return;
     // A conflict over the status is retried. Any other change, such as a new placement, brings a new reconcile.
     const owns = (metadata: ObjectMeta): boolean => contentVersionOf(metadata) === contentVersionOf(live.metadata);
     const candidate = { ...candidateOf(resource, live), isBookkeeping: true } as const;
-    const deletion = await bookkeepingManager(this.#hub, { owner: { owns } }).delete(candidate);
+    const deletion = await bookkeepingManager(this.#hub.client, { cache: this.#hub.cache, owner: { owns } }).delete(
+      candidate,
+    );
     if (deletion.state === 'kept') throw keptError(candidate, deletion.reason);
   }
 }

@@ -1,7 +1,7 @@
 // Jobs and Pods that run to completion must not run twice. If such a copy simply vanished, the hub could not tell
 // whether it had finished, so a finalizer keeps it until its outcome is stored.
 
-import { ConflictError } from '../../engine/index.ts';
+import { bookkeepingManager, ConflictError } from '../../engine/index.ts';
 import type { Client } from '../../kube/client.ts';
 import { PODS, type Resource } from '../../kube/resource.ts';
 import { conditionOf } from '../../objects/conditions.ts';
@@ -10,7 +10,6 @@ import { kindKeyOf } from '../../objects/identity.ts';
 import { withFinalizer } from '../../objects/metadata.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { OUTCOME_FINALIZER, type JobOutcome } from '../api/types.ts';
-import { bookkeepingManager } from '../bookkeeping.ts';
 
 const JOBS: Resource = { ...PODS, group: 'batch', kind: 'Job', plural: 'jobs' };
 
@@ -38,7 +37,7 @@ export async function removeOutcomeFinalizer(
   resourceVersion?: string,
 ): Promise<void> {
   const { finalizers } = withFinalizer(live, OUTCOME_FINALIZER, false).metadata;
-  await bookkeepingManager({ client })
+  await bookkeepingManager(client)
     .patch(
       live.kind === 'Pod' ? PODS : JOBS,
       live,

@@ -1,7 +1,7 @@
+import { bookkeepingManager } from '../../engine/index.ts';
 import type { Client } from '../../kube/client.ts';
 import { withFinalizer } from '../../objects/metadata.ts';
 import { APPS, DELETE_FINALIZER, type AppObject } from '../api/types.ts';
-import { bookkeepingManager } from '../bookkeeping.ts';
 import type { ServerContext } from '../context.ts';
 
 /** An App that only reports writes nothing, and nor does one that is suspended. */

@@ -2,9 +2,9 @@
 
 import { TrueupError } from '../../base/errors.ts';
 import { pollUntil } from '../../base/retry.ts';
+import { bookkeepingManager } from '../../engine/index.ts';
 import type { Client, NamespacedName } from '../../kube/client.ts';
 import { APP_SETS, keyOf } from '../api/types.ts';
-import { bookkeepingManager } from '../bookkeeping.ts';
 import { ALLOW_PRUNE_ANNOTATION, type AppSetObject } from './types.ts';
 
 const ACKNOWLEDGEMENT_TIMEOUT = 5000;
