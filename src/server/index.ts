@@ -11,10 +11,10 @@
 export { APP_REASONS, REFRESH_ANNOTATION, type AppObject, type AppReason } from './api/types.ts';
 export { dependenciesOf } from './app/dependencies.ts';
 export { appOf } from './app/options.ts';
-export { sentenceOf } from './app/status.ts';
 export { APP_SET_LABEL } from './appset/types.ts';
 export { RemoteClusters } from './clusters.ts';
 export { withFields } from './hints.ts';
 export { loadAppSetControls, loadImporter, loadServer, loadServerInstaller } from './lazy.ts';
 export { SERVER_NAMESPACE, type FittedMarkdown, type PlanReport, type ServerOptions } from './options.ts';
+export { sentenceOf } from './status.ts';
 export { readSecret } from './tenant.ts';

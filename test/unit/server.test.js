@@ -1,12 +1,13 @@
 import { describe, expect, test } from 'vitest';
 import { FairLimiter } from '../../src/runtime/fair-limiter.ts';
 import { dependencyCycle, unmetDependency } from '../../src/server/app/dependencies.ts';
-import { sentenceOf, statusPatch } from '../../src/server/app/status.ts';
+import { statusPatch } from '../../src/server/app/status.ts';
 import { verdictOf } from '../../src/server/app/verdict.ts';
 import { checkHost } from '../../src/server/hosts.ts';
 import { SHARD_LEASES } from '../../src/server/options.ts';
 import { replicaFor } from '../../src/server/shards.ts';
 import { repositoryIdOf } from '../../src/server/sources/repository-id.ts';
+import { sentenceOf } from '../../src/server/status.ts';
 import { manualClock } from '../support/clock.js';
 
 describe('dependencies', () => {

@@ -2,12 +2,11 @@
 
 import { getOrSet } from '../../base/collections.ts';
 import { messageOf } from '../../base/errors.ts';
-import { conditionFor } from '../../objects/conditions.ts';
 import { equal, own, type JsonObject } from '../../objects/data/values.ts';
 import type { WorkQueue } from '../../runtime/index.ts';
 import { APP_REASONS, APPS, nameOf, type AppObject } from '../api/types.ts';
-import { patchStatus } from '../bookkeeping.ts';
 import type { ServerContext } from '../context.ts';
+import { conditionsFor, patchStatus, sentenceOf, type ConditionType } from '../status.ts';
 import { dependenciesOf } from './dependencies.ts';
 import type { Verdict } from './verdict.ts';
 
@@ -17,8 +16,6 @@ const DEBOUNCE = 50;
 const PROGRESS_DELAY = 2000;
 /** A commit that touches few Apps still moves the `commit` of all on its branch. Those writes are spread out. */
 const UNTOUCHED = { delay: 1000, spacing: 40 };
-
-const MAX_MESSAGE_LENGTH = 1000;
 
 export class AppStatusWriter {
   readonly #context: ServerContext;
@@ -83,13 +80,9 @@ export class AppStatusWriter {
 export function statusPatch(app: AppObject, verdict: Verdict, now: number): JsonObject | undefined {
   const { reason, message: clause, pendingPlan = null, ...kept } = verdict;
   const message = sentenceOf(clause);
-  const conditions = [
-    { type: 'Ready', holds: reason === 'Suspended' ? undefined : reason === 'Deployed', reason, message },
-    ...['Reconciling', 'Stalled'].map((type) => {
-      const holds = APP_REASONS[reason] === type;
-      return { type, holds, reason, message: holds ? message : '' };
-    }),
-  ].map((condition) => conditionFor(app, condition, now));
+  const holds = (type: ConditionType): boolean | undefined =>
+    type !== 'Ready' ? APP_REASONS[reason] === type : reason === 'Suspended' ? undefined : reason === 'Deployed';
+  const conditions = conditionsFor(app, holds, { reason, message }, now);
   // The revision that was restored may be from no commit, as one that `trueup apply` made from files.
   const commit = kept.commit ?? (reason === 'RolledBack' ? null : undefined);
   const wanted = { observedGeneration: app.metadata.generation, message, conditions, pendingPlan, ...kept, commit };
@@ -98,12 +91,4 @@ export function statusPatch(app: AppObject, verdict: Verdict, now: number): Json
     ([field, value]) => value !== undefined && !equal(value, own(app.status, field) ?? null),
   );
   return changed.length > 0 ? Object.fromEntries(changed) : undefined;
-}
-
-/** One line. A message that starts with a file's name keeps its spelling. */
-export function sentenceOf(clause: string): string {
-  const line = clause.replace(/[\s\p{Cc}]+/gu, ' ').trim();
-  const text =
-    line.length > MAX_MESSAGE_LENGTH ? `${line.slice(0, MAX_MESSAGE_LENGTH).replace(/[\ud800-\udbff]$/, '')}…` : line;
-  return text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).replace(/(?<![.?…])$/, '.');
 }

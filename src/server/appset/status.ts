@@ -1,8 +1,7 @@
 // An AppSet's status. Pure.
 
 import { describeProblem, type Problem } from '../../base/errors.ts';
-import { conditionFor } from '../../objects/conditions.ts';
-import { sentenceOf } from '../app/status.ts';
+import { conditionsFor, sentenceOf } from '../status.ts';
 import type { AppSetObject, AppSetStatus } from './types.ts';
 
 /** Each reason, with the one condition that is true. */
@@ -23,10 +22,7 @@ export interface AppSetVerdict extends Pick<AppSetStatus, 'apps' | 'heldPrune' |
 
 export function statusOf(appSet: AppSetObject, { reason, ...verdict }: AppSetVerdict, now: number): AppSetStatus {
   const message = sentenceOf(verdict.message);
-  const conditions = ['Ready', 'Reconciling', 'Stalled'].map((type) => {
-    const holds = REASONS[reason] === type;
-    return conditionFor(appSet, { type, holds, reason, message: holds || type === 'Ready' ? message : '' }, now);
-  });
+  const conditions = conditionsFor(appSet, (type) => REASONS[reason] === type, { reason, message }, now);
   const status = { ...appSet.status, ...verdict, message, conditions, observedGeneration: appSet.metadata.generation };
   return Object.fromEntries(Object.entries(status).filter(([, value]) => value !== undefined));
 }

@@ -8,8 +8,8 @@ import type { Client } from '../../kube/client.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { FairLimiter, type WorkQueue } from '../../runtime/index.ts';
 import { APPS, keyOf, nameOf, type AppObject } from '../api/types.ts';
-import { patchStatus } from '../bookkeeping.ts';
 import type { ServerContext } from '../context.ts';
+import { patchStatus } from '../status.ts';
 import { asTenant, readSecret } from '../tenant.ts';
 import type { ReportFailure } from './failures.ts';
 
