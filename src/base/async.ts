@@ -74,6 +74,14 @@ export function untilAborted(signal: AbortSignal | undefined): Promise<unknown> 
   return new Promise((resolve) => onAbort(signal, resolve));
 }
 
+/** Waits for work that others share, or that cannot be told to stop. An abort ends the wait, and the work goes on. */
+export function unlessAborted<T>(signal: AbortSignal | undefined, work: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const forget = onAbort(signal, reject);
+    void work.then(resolve, reject).finally(forget);
+  });
+}
+
 /** The result of `task`, or undefined if it takes longer than `milliseconds`, in which case it is aborted. */
 export function withTimeout<T>(
   clock: Clock,

@@ -9,7 +9,7 @@ import {
   statSync,
 } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { scoped, untilAborted } from '../base/async.ts';
+import { unlessAborted } from '../base/async.ts';
 import { attempt, codeOf, messageOf, TrueupError, type Problem } from '../base/errors.ts';
 import { encrypterOf } from '../objects/ciphertext.ts';
 import { LIMITS } from '../objects/data/limits.ts';
@@ -104,11 +104,6 @@ export function readStream(
   signal?: AbortSignal,
 ): Promise<Buffer> {
   return unlessAborted(signal, collect(stream, name));
-}
-
-/** For work that cannot be told to stop. */
-export function unlessAborted<Result>(signal: AbortSignal | undefined, work: Promise<Result>): Promise<Result> {
-  return scoped(signal, (stop) => Promise.race([work, untilAborted(stop).then(() => Promise.reject(stop.reason))]));
 }
 
 async function collect(stream: AsyncIterable<Uint8Array | string>, name: string): Promise<Buffer> {

@@ -1,5 +1,6 @@
 import { createSecureContext } from 'node:tls';
-import { onAbort, type Clock } from '../../base/clock.ts';
+import { unlessAborted } from '../../base/async.ts';
+import type { Clock } from '../../base/clock.ts';
 import type { ClientCertificate } from '../transport/tls/client.ts';
 import type { PluginContext } from './exec-plugin.ts';
 import { invalidKubeconfig, readPem, readReferencedFile, type RestConfig, type UserEntry } from './kubeconfig.ts';
@@ -53,10 +54,7 @@ export class CredentialCache {
     if (this.#current && this.#clock.now() < (this.#current.expiresAt ?? Infinity)) return this.#current;
     if (this.#failure && this.#clock.now() < this.#failure.until) throw this.#failure.error;
     const pending = (this.#pending ??= this.#renew().finally(() => (this.#pending = undefined)));
-    return new Promise((resolve, reject) => {
-      const forget = onAbort(signal, reject);
-      void pending.then(resolve, reject).finally(forget);
-    });
+    return unlessAborted(signal, pending);
   }
 
   async #renew(): Promise<Credentials> {

@@ -2,7 +2,7 @@
 
 import { mkdir, rm } from 'node:fs/promises';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { childController, deferred, withTimeout } from '../../base/async.ts';
+import { childController, deferred, unlessAborted, withTimeout } from '../../base/async.ts';
 import { backoff, onAbort, systemClock } from '../../base/clock.ts';
 import { getOrSet } from '../../base/collections.ts';
 import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
@@ -11,7 +11,6 @@ import type { FetchedVersion, FollowedRef, PlacedTree, RemoteOptions, SourceRemo
 import { Subscriber, type RefOutcome, type SubscriberOptions } from './subscriber.ts';
 import { TreePool } from './tree-pool.ts';
 import type { SourceSnapshot, SourceSubscription } from './types.ts';
-import { waitFor } from './wait.ts';
 
 export interface SharedSourceOptions {
   /** Resolves to an empty folder, which is removed at the end. */
@@ -116,7 +115,7 @@ export class SharedSource {
       refresh: async () => {
         if (options.signal.aborted) return;
         const { promise } = getOrSet(this.#request(ref), subscriber, () => deferred());
-        await waitFor(waitFor(promise, options.signal), this.#closing.signal).catch(() => {});
+        await unlessAborted(this.#closing.signal, unlessAborted(options.signal, promise)).catch(() => {});
       },
     };
   }
@@ -159,7 +158,7 @@ export class SharedSource {
 
   /** A tree that lost files while it was being rendered would have objects pruned. */
   async #empty(): Promise<void> {
-    await waitFor(this.#trees.drained(), this.#closing.signal);
+    await unlessAborted(this.#closing.signal, this.#trees.drained());
     this.#closingRemote.abort();
     [this.#remote, this.#trees] = [undefined, this.#newTrees()];
     this.#closingRemote = childController(this.#closing.signal);
@@ -263,7 +262,7 @@ export class SharedSource {
     return {
       version: fetched.version,
       commit: fetched.commit,
-      touches: (version, paths, signal) => waitFor(fetched.touches(version, paths), signal),
+      touches: (version, paths, signal) => unlessAborted(signal, fetched.touches(version, paths)),
       withTree: async (signal, task) => {
         this.#closing.signal.throwIfAborted();
         if (this.#eviction && (!this.#eviction.isDone || trees !== this.#trees)) throw this.#eviction.error;

@@ -2,11 +2,10 @@
 
 import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { deferred } from '../../base/async.ts';
+import { deferred, unlessAborted } from '../../base/async.ts';
 import { systemClock } from '../../base/clock.ts';
 import type { FetchedVersion, PlacedTree, TreePlace } from './remote.ts';
 import type { SourceTree } from './types.ts';
-import { waitFor } from './wait.ts';
 
 interface Tree {
   readonly content: string;
@@ -58,7 +57,7 @@ export class TreePool {
       this.#write(version, folder);
     tree.users++;
     try {
-      return await task(await waitFor(tree.written, signal));
+      return await task(await unlessAborted(signal, tree.written));
     } finally {
       this.#release(tree);
     }

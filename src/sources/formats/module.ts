@@ -1,8 +1,7 @@
-import { withTimeout } from '../../base/async.ts';
+import { unlessAborted, withTimeout } from '../../base/async.ts';
 import { describeDuration, systemClock } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
 import type { SourceContext } from '../context.ts';
-import { unlessAborted } from '../files.ts';
 import { codeInputs } from './code-inputs.ts';
 import type { ModuleContext } from './module-context.ts';
 import { originAt } from './module-places.ts';
