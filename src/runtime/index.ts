@@ -24,7 +24,7 @@ export {
   type PolicyRule,
 } from './install.ts';
 export { Log, type LogEntry, type LogLevel } from './log.ts';
-export { respond, serve, type ListenAddress } from './probe-server.ts';
+export { listenOn, respond, serve, type ListenAddress } from './probe-server.ts';
 export { rateLimiter, type Rate } from './rate-limit.ts';
 export { describeWatch, Runtime } from './runtime.ts';
 export { runUntilAborted, runWithLeaderElection, STANDING_BY, type Service } from './service.ts';

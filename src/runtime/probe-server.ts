@@ -1,7 +1,7 @@
 // /healthz, /readyz, /metrics, and the routes that a service adds to its runtime.
 
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, type RequestListener, type ServerResponse } from 'node:http';
+import { createServer, type IncomingMessage, type RequestListener, type Server, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { onAbort } from '../base/clock.ts';
 import { messageOf, TrueupError } from '../base/errors.ts';
@@ -47,29 +47,35 @@ export async function serve(
   };
   const onMetricsRequest: RequestListener = (request, response) =>
     pathOf(request) === '/metrics' ? sendMetrics(response) : respond(response, 404, 'there is /metrics\n');
-  if (listen) log.write('info', 'listening', { address: await listenOn(listen, onRequest, signal) });
-  if (metricsListen)
-    log.write('info', 'serving metrics', { address: await listenOn(metricsListen, onMetricsRequest, signal) });
+  const start = async (message: string, wanted: ListenAddress, listener: RequestListener): Promise<void> => {
+    const { address: host, port, family } = await listenOn(createServer(listener), wanted, signal);
+    log.write('info', message, { address: family === 'IPv6' ? `[${host}]:${port}` : `${host}:${port}` });
+  };
+  if (listen) await start('listening', listen, onRequest);
+  if (metricsListen) await start('serving metrics', metricsListen, onMetricsRequest);
 }
 
 function pathOf({ url = '' }: IncomingMessage): string {
   return url.split('?', 1)[0] ?? '';
 }
 
-/** Resolves to the address with its real port. */
-async function listenOn(address: ListenAddress, listener: RequestListener, signal: AbortSignal): Promise<string> {
-  const server = createServer(listener);
+/** Resolves to the address with its real port. The server and its connections are closed when the signal is aborted. */
+export async function listenOn(
+  server: Server,
+  { host, port }: ListenAddress,
+  signal: AbortSignal,
+): Promise<AddressInfo> {
   try {
-    await once(server.listen(address.port, address.host), 'listening');
+    await once(server.listen(port, host), 'listening');
   } catch (error) {
     throw new TrueupError({
       code: 'ListenFailed',
-      message: `cannot listen on ${address.host ?? ''}:${address.port}: ${messageOf(error)}`,
+      message: `cannot listen on ${host ?? ''}:${port}: ${messageOf(error)}`,
     });
   }
-  const { address: host, port, family } = server.address() as AddressInfo;
+  const address = server.address() as AddressInfo;
   onAbort(signal, () => server.close().closeAllConnections());
-  return family === 'IPv6' ? `[${host}]:${port}` : `${host}:${port}`;
+  return address;
 }
 
 function respondToProbe(response: ServerResponse, reasons: readonly string[]): void {

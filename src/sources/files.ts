@@ -11,6 +11,7 @@ import {
 import { dirname, join } from 'node:path';
 import { unlessAborted } from '../base/async.ts';
 import { attempt, codeOf, messageOf, TrueupError, type Problem } from '../base/errors.ts';
+import { readAtMost } from '../base/streams.ts';
 import { encrypterOf } from '../objects/ciphertext.ts';
 import { LIMITS } from '../objects/data/limits.ts';
 import { decodeText } from '../objects/data/text.ts';
@@ -98,23 +99,14 @@ export function readIfFile(path: string, maxBytes: number = LIMITS.fileBytes): B
   return stats?.isFile() && stats.size <= maxBytes ? attempt(() => readFileSync(path)) : undefined;
 }
 
-export function readStream(
+export async function readStream(
   stream: AsyncIterable<Uint8Array | string>,
   name: string,
   signal?: AbortSignal,
 ): Promise<Buffer> {
-  return unlessAborted(signal, collect(stream, name));
-}
-
-async function collect(stream: AsyncIterable<Uint8Array | string>, name: string): Promise<Buffer> {
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of stream) {
-    size += chunk.length;
-    if (size > LIMITS.fileBytes) throw tooLarge(name);
-    chunks.push(typeof chunk === 'string' ? Buffer.from(chunk) : chunk);
-  }
-  return Buffer.concat(chunks);
+  const bytes = await unlessAborted(signal, readAtMost(stream, LIMITS.fileBytes));
+  if (!bytes) throw tooLarge(name);
+  return bytes;
 }
 
 function tooLarge(file: string): TrueupError {

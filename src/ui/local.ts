@@ -1,10 +1,8 @@
 // The web view on one's own machine, with the kubeconfig's identity.
 
-import { once } from 'node:events';
 import { createServer } from 'node:http';
-import type { AddressInfo } from 'node:net';
 import { untilAborted } from '../base/async.ts';
-import { messageOf, TrueupError } from '../base/errors.ts';
+import { listenOn } from '../runtime/index.ts';
 import { tokenLogin } from './auth/token-login.ts';
 import type { UiOptions } from './options.ts';
 import { Site } from './site.ts';
@@ -16,16 +14,12 @@ const HOST = '127.0.0.1';
 export async function runLocalUi(options: UiOptions, wanted: number, onAddress: (url: string) => void): Promise<void> {
   if (options.project?.path !== undefined) await describeProject(options.project);
   const server = createServer();
-  await once(server.listen(wanted, HOST), 'listening').catch((error: unknown) => {
-    throw new TrueupError({ code: 'ListenFailed', message: `cannot listen on ${HOST}:${wanted}: ${messageOf(error)}` });
-  });
-  const { port } = server.address() as AddressInfo;
+  const { port } = await listenOn(server, { host: HOST, port: wanted }, options.signal);
   // A browser sends no fragment, so the token reaches no log and no other site.
   const login = tokenLogin(port, (token) => onAddress(`http://${HOST}:${port}/#token=${token}`));
   const site = new Site(options, login);
   server.on('request', site.handle);
   site.warmUp();
   await untilAborted(options.signal);
-  server.close().closeAllConnections();
   await site.settled();
 }

@@ -5,6 +5,7 @@ import type { IncomingHttpHeaders } from 'node:http';
 import { withTimeout } from '../../base/async.ts';
 import { describeDuration, onAbort, type Clock } from '../../base/clock.ts';
 import { codeOf, problemsOf, TrueupError } from '../../base/errors.ts';
+import { readAtMost } from '../../base/streams.ts';
 import { DEFAULT_TIMINGS } from '../../base/timings.ts';
 import { VERSION } from '../../base/version.ts';
 import { ConnectionPool } from '../../kube/transport/connection-pool.ts';
@@ -90,13 +91,8 @@ export class OutboundClient {
     };
     const exchange = await pool.send({ method, path: server.pathname + server.search, headers, body }, {}, () => {});
     const response = await exchange.response;
-    const chunks: Buffer[] = [];
-    let size = 0;
-    for await (const chunk of response.body as AsyncIterable<Buffer>) {
-      if ((size += chunk.length) > MAX_BODY_BYTES)
-        throw deliveryFailure(`${peer} answers with more than the limit of ${MAX_BODY_BYTES >> 20} MiB`);
-      chunks.push(chunk);
-    }
-    return { status: response.status, headers: response.headers, body: Buffer.concat(chunks) };
+    const answer = await readAtMost(response.body, MAX_BODY_BYTES);
+    if (!answer) throw deliveryFailure(`${peer} answers with more than the limit of ${MAX_BODY_BYTES >> 20} MiB`);
+    return { status: response.status, headers: response.headers, body: answer };
   }
 }

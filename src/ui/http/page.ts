@@ -5,6 +5,7 @@ import type { ServerResponse } from 'node:http';
 import { extname, join, sep } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { attempt, TrueupError } from '../../base/errors.ts';
+import { distFile } from '../../base/package.ts';
 import { send, takesGzip } from './respond.ts';
 
 const TYPES: Readonly<Record<string, string>> = {
@@ -23,7 +24,7 @@ const ASSETS = '/assets/';
 export class Page {
   readonly #files = new Map<string, { type: string; bytes: Buffer; compressed?: Buffer }>();
 
-  constructor(folder = join(import.meta.dirname, '..', 'web')) {
+  constructor(folder = distFile('web')) {
     for (const name of attempt(() => readdirSync(folder, { recursive: true, encoding: 'utf8' })) ?? []) {
       const type = TYPES[extname(name)];
       if (type) this.#files.set(`/${name.replaceAll(sep, '/')}`, { type, bytes: readFileSync(join(folder, name)) });

@@ -2,11 +2,12 @@
 
 import type { IncomingMessage } from 'node:http';
 import { attempt, TrueupError } from '../../base/errors.ts';
+import { readAtMost } from '../../base/streams.ts';
 
 const MAX_BODY_BYTES = 16 * 1024;
 const LOOPBACK_NAMES = ['127.0.0.1', 'localhost', '[::1]'];
 
-export function isLoopback({ hostname }: URL): boolean {
+function isLoopback({ hostname }: URL): boolean {
   return LOOPBACK_NAMES.includes(hostname);
 }
 
@@ -39,14 +40,10 @@ export async function readJson(request: IncomingMessage): Promise<unknown> {
   // A form on another site cannot send this type.
   if (!/^application\/json\s*(;|$)/i.test(request.headers['content-type'] ?? ''))
     throw invalid('the body must have the type application/json');
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-    if ((size += chunk.length) > MAX_BODY_BYTES)
-      throw new TrueupError({ code: 'RequestTooLarge', message: `a body may have ${MAX_BODY_BYTES} bytes at most` });
-    chunks.push(chunk);
-  }
-  const body = attempt((): unknown => JSON.parse(Buffer.concat(chunks).toString()));
+  const bytes = await readAtMost(request.iterator({ destroyOnReturn: false }), MAX_BODY_BYTES);
+  if (!bytes)
+    throw new TrueupError({ code: 'RequestTooLarge', message: `a body may have ${MAX_BODY_BYTES} bytes at most` });
+  const body = attempt((): unknown => JSON.parse(bytes.toString()));
   if (body === undefined) throw invalid('the body is not JSON');
   return body;
 }
