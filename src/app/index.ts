@@ -64,4 +64,4 @@ export { soak, soakLeft, statusIn } from './rollout/soak.ts';
 export { SavedPlans } from './saved-plan.ts';
 export type { AppEnv, AppSpec, Fleet, Rendering, Target, Wave } from './spec.ts';
 export { appHistory, appStatus, type ClusterStatus } from './status.ts';
-export { failureInTree, openTree } from './tree-source.ts';
+export { failureInTree, openTree, problemInTree } from './tree-source.ts';

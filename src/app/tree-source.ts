@@ -3,7 +3,7 @@
 
 import { existsSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
-import { TrueupError, type Problem } from '../base/errors.ts';
+import { TrueupError, withTexts, type Problem } from '../base/errors.ts';
 import { originOf, setOrigin } from '../objects/origin.ts';
 import { confinedTo, isOciAddress, PROJECT_FILE, withFiles, type Checkout } from '../sources/index.ts';
 import type { OpenedSource } from './opened-source.ts';
@@ -42,14 +42,8 @@ export function failureInTree(error: unknown, { folder, excluded }: Pick<Checkou
   return new TrueupError([...problems, ...excluded.filter(isMentioned)]);
 }
 
-function problemInTree(problem: Problem, folder: string): Problem {
-  const { file, message, hint } = problem;
-  return {
-    ...problem,
-    message: inTree(message, folder),
-    ...(file && { file: inTree(file, folder) }),
-    ...(hint && { hint: inTree(hint, folder) }),
-  };
+export function problemInTree(problem: Problem, folder: string): Problem {
+  return withTexts(problem, (text) => inTree(text, folder));
 }
 
 function inTree(text: string, folder: string): string {

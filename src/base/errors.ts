@@ -67,6 +67,17 @@ export function describeProblem(problem: Problem): string {
     .join(': ');
 }
 
+/** The problem with its message, its hint and its file's name changed, as to take a temporary folder out of them. */
+export function withTexts(problem: Problem, change: (text: string) => string): Problem {
+  const { message, hint, file } = problem;
+  return {
+    ...problem,
+    message: change(message),
+    ...(hint && { hint: change(hint) }),
+    ...(file && { file: change(file) }),
+  };
+}
+
 /** Jest runs code in a context of its own, where the errors of Node's modules are no instances of `Error`. */
 function isError(value: unknown): value is Error {
   return value instanceof Error || Object.prototype.toString.call(value) === '[object Error]';

@@ -3,6 +3,7 @@
 import { readdir, stat } from 'node:fs/promises';
 import { basename, dirname, extname, join } from 'node:path';
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
+import { problemInTree } from '../../app/index.ts';
 import { problemsOf, TrueupError } from '../../base/errors.ts';
 import { findText, hasSopsValue } from '../../objects/ciphertext.ts';
 import { stringifyJson } from '../../objects/data/json.ts';
@@ -19,14 +20,7 @@ export async function parametersIn(tree: SourceTree, spec: GitGeneratorSpec): Pr
     if (spec.files) return await parametersOfFiles(tree.folder, paths);
     return paths.map((path) => ({ origin: `the folder ${path}`, params: { folder: { path, name: basename(path) } } }));
   } catch (error) {
-    const relative = (text: string): string => text.replaceAll(`${tree.folder}/`, '').replaceAll(tree.folder, '.');
-    throw new TrueupError(
-      problemsOf(error).map(({ file, message, ...rest }) => ({
-        ...rest,
-        ...(file && { file: relative(file) }),
-        message: relative(message),
-      })),
-    );
+    throw new TrueupError(problemsOf(error).map((problem) => problemInTree(problem, tree.folder)));
   }
 }
 

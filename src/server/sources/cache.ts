@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { childController, inBackground, scoped, untilAborted } from '../../base/async.ts';
 import { describeDuration, systemClock } from '../../base/clock.ts';
 import { getOrSet } from '../../base/collections.ts';
-import { problemsOf, TrueupError, type Problem } from '../../base/errors.ts';
+import { problemsOf, TrueupError, withTexts, type Problem } from '../../base/errors.ts';
 import { TlsClient } from '../../kube/transport/tls/client.ts';
 import type { Scrub } from '../../objects/redact.ts';
 import { FairLimiter, type Runtime } from '../../runtime/index.ts';
@@ -226,11 +226,5 @@ function presentable(problem: Problem, scrub: Scrub): Problem {
     scrub(text)
       .replace(/(?<![^\s'"])[^\s'"]*\/trueup-sources-\w+(\/source-\w+)?(\/tree-\d+\/checkout)?/g, '.')
       .slice(0, LONGEST_MESSAGE);
-  const { file, message, hint } = problem;
-  return {
-    ...problem,
-    message: clean(message),
-    ...(file && { file: clean(file) }),
-    ...(hint && { hint: clean(hint) }),
-  };
+  return withTexts(problem, clean);
 }

@@ -2,7 +2,7 @@
 
 import { homedir } from 'node:os';
 import { dirname } from 'node:path';
-import type { Problem } from '../../../base/errors.ts';
+import { withTexts, type Problem } from '../../../base/errors.ts';
 import { withFields } from '../../hints.ts';
 import { OUT_OF_MEMORY, pastMemoryLimit } from '../limits.ts';
 
@@ -11,15 +11,10 @@ const LONGEST_MESSAGE = 20_000;
 
 export function forTenant(problems: readonly Problem[]): Problem[] {
   return problems.slice(0, MOST_PROBLEMS).map((problem) => {
-    const { code, file, message, hint } = withFields(problem);
+    const { code, message } = problem;
     const isStarved = (code === 'RenderFailed' || code === 'Unexpected') && OUT_OF_MEMORY.test(message);
-    return {
-      ...problem,
-      message: withoutOwnPaths(message).slice(0, LONGEST_MESSAGE),
-      ...(file && { file: withoutOwnPaths(file) }),
-      ...(hint && { hint: withoutOwnPaths(hint) }),
-      ...(isStarved && pastMemoryLimit().problems[0]),
-    };
+    const shown = withTexts(withFields(problem), (text) => withoutOwnPaths(text).slice(0, LONGEST_MESSAGE));
+    return { ...shown, ...(isStarved && pastMemoryLimit().problems[0]) };
   });
 }
 
