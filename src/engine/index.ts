@@ -33,7 +33,15 @@ export {
   type Undo,
 } from './history.ts';
 export { listApps, listParents, summariseApps, type AppSummary } from './list.ts';
-export { APP_LABEL, appNamed, appNotFound, AppNotFoundError, RECORD_OF_LABEL, type App } from './model/app.ts';
+export {
+  APP_LABEL,
+  appNamed,
+  appNotFound,
+  AppNotFoundError,
+  parentNameOf,
+  RECORD_OF_LABEL,
+  type App,
+} from './model/app.ts';
 export {
   countActions,
   isDestructive,

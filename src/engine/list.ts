@@ -9,7 +9,7 @@ import { SECRETS } from '../kube/resource.ts';
 import { statusReaderFor } from '../objects/readiness/rules.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { healthOf, type AppRecord, type Health } from './health.ts';
-import { APP_LABEL, appNamed } from './model/app.ts';
+import { APP_LABEL, appNamed, parentNameOf } from './model/app.ts';
 import type { RunState } from './model/changes.ts';
 import { DEFAULT_CONCURRENCY } from './plan/planner.ts';
 import { commitInForce } from './record/history.ts';
@@ -64,7 +64,7 @@ export async function listApps(cluster: Cluster, { namespace, signal }: ListOpti
 /** @internal The apps' parent Secrets. With no namespace, those of the whole cluster. */
 export async function listParents(client: Client, namespace: string | undefined): Promise<KubeObject[]> {
   const { items } = await client.list(SECRETS, { namespace, labelSelector: `${APP_LABEL},applyset.kubernetes.io/id` });
-  return items.filter((secret) => secret.metadata.name === `trueup.${nameOf(secret)}`);
+  return items.filter((secret) => secret.metadata.name === parentNameOf(nameOf(secret)));
 }
 
 function nameOf({ metadata }: KubeObject): string {

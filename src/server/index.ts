@@ -10,7 +10,7 @@
 
 export { APP_REASONS, REFRESH_ANNOTATION, type AppObject, type AppReason } from './api/types.ts';
 export { dependenciesOf } from './app/dependencies.ts';
-export { appOf } from './app/options.ts';
+export { appOf, sourceAddressOf } from './app/options.ts';
 export { APP_SET_LABEL } from './appset/types.ts';
 export { RemoteClusters } from './clusters.ts';
 export { withFields } from './hints.ts';

@@ -20,10 +20,15 @@ export const APP_LABEL = 'trueup.dev/app';
 /** A label on the other Secrets and the Leases of an app, whose value is the ApplySet ID. */
 export const RECORD_OF_LABEL = 'trueup.dev/record-of';
 
+/** The name of an app's ApplySet parent. */
+export function parentNameOf(app: string): string {
+  return `trueup.${app}`;
+}
+
 export function appNamed(name: string, namespace: string): App {
   checkName(name, 'an app');
   checkName(namespace, 'a namespace');
-  const parent = `trueup.${name}`;
+  const parent = parentNameOf(name);
   const id = applySetId(parent, namespace);
   return { name, namespace, parent, id, selector: `${PART_OF_LABEL}=${id}` };
 }

@@ -43,10 +43,14 @@ export function appOf({ metadata, spec }: AppObject): { app: string; namespace: 
   return { app: metadata.name, namespace: spec.namespace ?? metadata.namespace };
 }
 
+/** Where a source of any kind is, and which version of it is asked for. The URL has no login. */
+export function sourceAddressOf({ git, oci, chart, path }: SourceSpec): { url: string; ref?: string; path?: string } {
+  const url = chart ? `${chart.repository}/${chart.name}` : ((git ?? oci)?.url ?? '');
+  return { url: withoutLogin(url), ref: chart ? chart.version : (git ?? oci)?.ref, path };
+}
+
 /** For the log and `trueup status`. */
-export function describeSource({ git, oci, chart, path }: SourceSpec): string {
-  const [url, ref] = chart
-    ? [`${chart.repository}/${chart.name}`, chart.version]
-    : [(git ?? oci)?.url, (git ?? oci)?.ref];
-  return withoutLogin(url ?? '') + (ref ? ` (${ref})` : '') + (path ? `, ${path}` : '');
+export function sourceNameOf(source: SourceSpec): string {
+  const { url, ref, path } = sourceAddressOf(source);
+  return url + (ref ? ` (${ref})` : '') + (path ? `, ${path}` : '');
 }

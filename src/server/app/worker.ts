@@ -16,7 +16,7 @@ import { repositoryIdOf } from '../sources/repository-id.ts';
 import { asTenant } from '../tenant.ts';
 import { unmetDependency, type UnmetDependency } from './dependencies.ts';
 import { watchObject } from './object-watch.ts';
-import { appOf, describeSource, syncOptionsOf } from './options.ts';
+import { appOf, sourceNameOf, syncOptionsOf } from './options.ts';
 import { RenderLoop } from './render-loop.ts';
 import type { AppTask, TaskContext } from './task.ts';
 import { clustersOf, describeProblems, describeVersion, verdictOf, type Subject, type Verdict } from './verdict.ts';
@@ -251,7 +251,7 @@ export class AppWorker implements AppTask, Supervisor {
       env,
       runtime,
       {
-        name: describeSource(app.spec.source),
+        name: sourceNameOf(app.spec.source),
         options: { environment },
         initialSpec,
         watcherFor: (render) => (handler, stop) => source.watch(render, handler, stop),

@@ -49,7 +49,7 @@ export class AppReads {
     if (!secretRef) return [];
     const read = { resource: SECRETS, namespace: app.metadata.namespace, name: secretRef.name, client: home };
     const secret = await readSecret(home.with({ signal: this.#signal }), app, secretRef).catch((error: unknown) => {
-      const isMissing = error instanceof TrueupError && error.message.endsWith('does not exist');
+      const isMissing = error instanceof TrueupError && error.code === 'SecretNotFound';
       if (isMissing) this.#record({ ...read, resourceVersion: undefined });
       throw error;
     });

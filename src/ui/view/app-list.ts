@@ -8,6 +8,7 @@ import {
   fleetMembershipOf,
   listParents,
   openApplySetParent,
+  parentNameOf,
   readDrift,
   RECORD_OF_LABEL,
   summariseApps,
@@ -59,8 +60,7 @@ export class AppList {
       this.#changed.add(applySetOf(object));
       // An app's sync has stopped if its App is suspended or gone.
       if (object.kind !== APPS.kind || !object.apiVersion.startsWith(`${APPS.group}/`)) continue;
-      const { app, namespace } = appOf(object as AppObject);
-      this.#changed.add(this.#judged.get(`${namespace}/trueup.${app}`)?.applySet);
+      this.#changed.add(this.#judged.get(parentKeyOf(object as AppObject))?.applySet);
     }
   }
 
@@ -122,7 +122,7 @@ export class AppList {
     const rows = new Map<string, AppRow>();
     for (const appObject of appObjects) {
       const [{ app: name, namespace }, { metadata }] = [appOf(appObject), appObject];
-      const key = appObject.spec.kubeConfig ? '' : `${namespace}/trueup.${name}`;
+      const key = appObject.spec.kubeConfig ? '' : parentKeyOf(appObject);
       const id = `${metadata.namespace}/${metadata.name}`;
       rows.set(id, rowOf({ id, name, namespace, appObject, deployed: this.#judged.get(key)?.deployed }, now));
       unclaimed.delete(key);
@@ -139,6 +139,11 @@ export class AppList {
 
 function keyOf({ metadata }: KubeObject): string {
   return `${metadata.namespace}/${metadata.name}`;
+}
+
+function parentKeyOf(appObject: AppObject): string {
+  const { app, namespace } = appOf(appObject);
+  return `${namespace}/${parentNameOf(app)}`;
 }
 
 /** In the order of the parents. `namespace` is set if they are all in that one. */

@@ -9,10 +9,10 @@ import {
   APP_SET_LABEL,
   dependenciesOf,
   sentenceOf,
+  sourceAddressOf,
   type AppObject,
   type AppReason,
 } from '../../server/index.ts';
-import { withoutLogin } from '../../sources/index.ts';
 import type { AppObjectSummary, AppRow } from '../api/types.ts';
 
 /** An app in one cluster. */
@@ -136,13 +136,11 @@ function findingOfApp({ status }: AppObject, reason: AppReason | undefined): Fin
 
 function summaryOf(app: AppObject): AppObjectSummary {
   const { metadata, spec, status } = app;
-  const { git, oci, chart, path } = spec.source;
-  const url = chart ? `${chart.repository}/${chart.name}` : ((git ?? oci)?.url ?? '');
   return {
     namespace: metadata.namespace,
     name: metadata.name,
     reason: conditionOf(app, 'Ready')?.reason,
-    source: { url: withoutLogin(url), ref: chart ? chart.version : (git ?? oci)?.ref, path },
+    source: sourceAddressOf(spec.source),
     attemptedCommit: status?.attemptedCommit,
     pendingPlan: status?.pendingPlan,
     appSet: metadata.labels?.[APP_SET_LABEL],
