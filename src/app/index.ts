@@ -39,7 +39,7 @@ export {
   testApp,
   withSource,
 } from './lazy.ts';
-export { inspectObject, readPodLog, type InspectedObject, type ObjectEvent } from './inspect.ts';
+export { inspectObject, readPodLog, type ObjectEvent } from './inspect.ts';
 export { load, type LoadOptions } from './load.ts';
 export { findRemovedTargets, membershipOf } from './membership.ts';
 export { appIn, planIn, type AppPlace } from './one-cluster.ts';

@@ -119,7 +119,7 @@ export { changedPaths, ChildStrategy, DryRunCache, type ChildInput } from './res
 export { ThreeWayChildStrategy } from './resource/children/three-way.ts';
 export { ensureCrd, ensureNamespace, withSchemaDigest } from './resource/ensure.ts';
 export { describeDifferences } from './resource/field-changes.ts';
-export { ResourceManager, type Deletion, type EditOptions, type ResourceManagerOptions } from './resource/manager.ts';
+export { ResourceManager, type EditOptions, type ResourceManagerOptions } from './resource/manager.ts';
 export { driftSince, entryFor, lostFields } from './resource/server-side/drift.ts';
 export { hashFields } from './resource/server-side/field-hashes.ts';
 export { kubectlEdits } from './resource/server-side/field-takeover.ts';

@@ -15,7 +15,7 @@ import type { KubeObject } from '../objects/types.ts';
 import type { Runtime } from '../runtime/index.ts';
 import { SERVER_NAME } from './options.ts';
 
-export const LEASE_LABELS = { 'trueup.dev/server': 'true' };
+const LEASE_LABELS = { 'trueup.dev/server': 'true' };
 const REPLICA_PREFIX = `${SERVER_NAME}-replica-`;
 
 type Observation = NonNullable<LeaseRequest['observed']>;

@@ -36,7 +36,7 @@ export async function readSecret(
 }
 
 /** Reads a source's Secrets with `tenant`, so that the server lends no rights of its own. */
-export async function locate(
+export async function locateSource(
   tenant: Client,
   owner: Pick<TenantObject, 'metadata'>,
   source: SourceSpec,

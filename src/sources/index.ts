@@ -24,7 +24,7 @@ export { importModule } from './formats/module-evaluation.ts';
 export { withModuleThread } from './formats/module-thread.ts';
 export { loadKustomize } from './formats/kustomize/lazy.ts';
 export { withPrivateFolder } from './formats/programs.ts';
-export { confinedTo, isInside } from './confinement.ts';
+export { confinedTo } from './confinement.ts';
 export { hasPassword, serverOf, withoutLogin } from './git/address.ts';
 export { parseKeyFile, readKeyFile, type KeyFile } from './git/keys.ts';
 export { runGit, type GitContext } from './git/program.ts';

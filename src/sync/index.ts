@@ -14,8 +14,8 @@ export { allowPrune, approve, heldPruneOf, pause, pendingApprovalOf, resume } fr
 export type { SyncInstallOptions } from './install/manifests.ts';
 export { loadSync, loadSyncInstaller } from './lazy.ts';
 export { DEFAULT_INTERVAL, type Supervisor, type SyncOptions } from './options.ts';
-export { planOrder, type OrderPlan, type PlannedOrder } from './order-plans.ts';
+export { planOrder, type PlannedOrder } from './order-plans.ts';
 export { pruneLimit, type MaxPrune } from './plan-filters.ts';
 export type { ClusterReport, SyncReport, SyncService } from './service.ts';
-export type { Render, RenderedSource, SourceHandler, SyncSource } from './source/watcher.ts';
+export type { Render, RenderedSource, SourceHandler } from './source/watcher.ts';
 export type { SyncSourceOptions } from './source/open.ts';

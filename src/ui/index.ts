@@ -8,4 +8,4 @@
 
 export { uiRules } from './install.ts';
 export { loadLocalUi, loadServerUi } from './lazy.ts';
-export type { OidcOptions, UiOptions } from './options.ts';
+export type { OidcOptions } from './options.ts';

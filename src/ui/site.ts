@@ -10,14 +10,14 @@ import { stringifyJson } from '../objects/data/json.ts';
 import { Call, type ApiCaller } from './api/call.ts';
 import { streamEvents } from './api/events.ts';
 import { prepareRun } from './api/plans.ts';
-import { listApps } from './api/reads.ts';
+import { getAppList } from './api/reads.ts';
 import { matchRoute, parseInput, ROUTES, type Route, type RouteKey } from './api/routes.ts';
 import type { SessionDocument } from './api/types.ts';
 import { derive, isSameSecret } from './auth/cookies.ts';
 import { LOGIN_PATH, type Login, type UserSession } from './auth/login.ts';
 import { failureOf, notSignedIn } from './http/errors.ts';
 import { Page } from './http/page.ts';
-import { checkSameOrigin, originOf, readJson } from './http/request.ts';
+import { checkSameOrigin, siteOriginOf, readJson } from './http/request.ts';
 import { openStream, sendJson } from './http/respond.ts';
 import type { UiOptions } from './options.ts';
 import { describeProject } from './view/locate.ts';
@@ -54,14 +54,14 @@ export class Site {
 
   readonly isPublic = (request: IncomingMessage): boolean => {
     const { publicUrl } = this.#login;
-    return publicUrl !== undefined && attempt(() => originOf(request, publicUrl)) !== undefined;
+    return publicUrl !== undefined && attempt(() => siteOriginOf(request, publicUrl)) !== undefined;
   };
 
   /** Starts the informers while the browser is still opening. A failure is left for the page to find. */
   warmUp(): void {
     const address = { context: undefined, namespace: '', name: '' };
     const read = (viewer: Viewer) =>
-      listApps(new Call({ viewer, user: '', salt: '', address, signal: this.#options.signal }));
+      getAppList(new Call({ viewer, user: '', salt: '', address, signal: this.#options.signal }));
     this.#viewers.use(undefined, read).catch(() => {});
   }
 
@@ -71,7 +71,7 @@ export class Site {
   }
 
   async #dispatch(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const origin = originOf(request, this.#login.publicUrl);
+    const origin = siteOriginOf(request, this.#login.publicUrl);
     const url = request.url?.startsWith('/') ? attempt(() => new URL(origin + request.url)) : undefined;
     if (!url) throw new TrueupError({ code: 'InvalidArgument', message: 'the request has no valid path' });
     if (url.pathname.startsWith('/api/')) return this.#dispatchApi(request, response, url);

@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { selectorText } from '../../src/objects/selectors.ts';
 import { maxPruneOf } from '../../src/server/app/options.ts';
 import { startGenerators } from '../../src/server/appset/generators.ts';
-import { heldPruneOf } from '../../src/server/appset/prune-hold.ts';
+import { heldAppsOf } from '../../src/server/appset/prune-hold.ts';
 import { appsOf } from '../../src/server/appset/template.ts';
 import { parametersIn } from '../../src/server/appset/tree.ts';
 import { scratchFolder } from '../support/process.js';
@@ -178,7 +178,7 @@ test.each([
       metadata: { uid: 'u' },
     }));
     const appSet = { metadata: {}, status: { heldPrune: { setSize } } };
-    expect(heldPruneOf(appSet, prunable, { maxPrune: maxPruneOf(maxPrune), members, generated })?.count).toBe(
+    expect(heldAppsOf(appSet, prunable, { maxPrune: maxPruneOf(maxPrune), members, generated })?.count).toBe(
       isHeld ? count : undefined,
     );
   },

@@ -6,7 +6,7 @@ import { uiSettingsOf } from '../../src/cli/ui-settings.ts';
 import { SealedCookie } from '../../src/ui/auth/cookies.ts';
 import { identityOf } from '../../src/ui/auth/identity.ts';
 import { ownPath } from '../../src/ui/auth/oidc-login.ts';
-import { originOf } from '../../src/ui/http/request.ts';
+import { siteOriginOf } from '../../src/ui/http/request.ts';
 import { rowOf } from '../../src/ui/view/rows.ts';
 import { visible } from '../../web/lib/text.ts';
 import { syncProgress } from '../../web/plan/sync-progress.ts';
@@ -75,7 +75,7 @@ test.for([
   ['127.0.0.1.a.example:8080', undefined],
   [undefined, undefined],
 ])('the Host %s of a site at %s', ([host, site, expected]) => {
-  const find = () => originOf({ headers: { host }, socket: { localPort: 8080 } }, site && new URL(site));
+  const find = () => siteOriginOf({ headers: { host }, socket: { localPort: 8080 } }, site && new URL(site));
   if (expected) expect(find()).toBe(expected);
   else expect(find).toThrow('under no other name');
 });

@@ -1,6 +1,6 @@
 import { Icon } from '../ui/icon.tsx';
 
-export function shortCommit(id: string): string {
+function shortCommit(id: string): string {
   return /^(?:sha256:)?([0-9a-f]{7})[0-9a-f]{5,}$/.exec(id)?.[1] ?? id;
 }
 

@@ -69,7 +69,7 @@ function unquote(text: string): string {
 }
 
 /** Whether a list item has a selector's fields. A port's protocol is part of its key, and defaults to TCP. */
-export function hasKey(item: unknown, selector: JsonObject): boolean {
+function hasKey(item: unknown, selector: JsonObject): boolean {
   return Object.entries(selector).every(([field, wanted]) => {
     const value = keyField(item, field);
     const written = typeof value === 'number' || typeof value === 'boolean' ? String(value) : value;

@@ -9,7 +9,7 @@ const objectName = text.regex(/^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$/).max(253);
 const url = text.min(1).max(2048);
 const switchFor = (description: string) => z.boolean().describe(description).optional();
 
-export const duration = text.regex(/^([0-9]{1,6}(ms|s|m|h)){1,4}$/);
+const duration = text.regex(/^([0-9]{1,6}(ms|s|m|h)){1,4}$/);
 /** A reference has no namespace, so it cannot leave its object's. */
 export const secretRef = z.object({ name: objectName });
 

@@ -8,7 +8,7 @@ import { SECRETS } from '../../kube/resource.ts';
 import type { AppObject } from '../api/types.ts';
 import type { ServerContext } from '../context.ts';
 import type { SourceLocator, SourceSnapshot, SourceSubscription } from '../sources/types.ts';
-import { locate } from '../tenant.ts';
+import { locateSource } from '../tenant.ts';
 import { watchObject } from './object-watch.ts';
 import { intervalOf } from './options.ts';
 
@@ -54,7 +54,7 @@ export class SourceFeed {
     const onError = (error: unknown): void => this.#set({ problems: problemsOf(error) });
     while (!home.signal?.aborted) {
       const locator = await retryForever(home, { first: 500, longest: 10_000, onError }, () =>
-        locate(home, this.#app, this.#app.spec.source),
+        locateSource(home, this.#app, this.#app.spec.source),
       );
       const stop = childController(home.signal);
       for (const { metadata } of [locator.credentials, locator.signers].filter((secret) => secret !== undefined)) {

@@ -11,7 +11,7 @@ import type { KubeObject } from '../../objects/types.ts';
 import { intervalOf } from '../app/options.ts';
 import type { ServerContext } from '../context.ts';
 import type { SnapshotHandler, SourceSnapshot, SourceSubscription } from '../sources/types.ts';
-import { locate } from '../tenant.ts';
+import { locateSource } from '../tenant.ts';
 import { parametersIn } from './tree.ts';
 import {
   checkAppCount,
@@ -124,11 +124,13 @@ function fromRepository(context: GeneratorContext, spec: GitGeneratorSpec): Para
 
   return async (refresh) => {
     // The Secrets are read each time, so that new credentials are taken up and lost ones are not used.
-    const locator = await locate(tenant, appSet, { git: { url, ref, verify }, secretRef }).catch((error: unknown) => {
-      followed?.stop.abort();
-      followed = undefined;
-      throw error;
-    });
+    const locator = await locateSource(tenant, appSet, { git: { url, ref, verify }, secretRef }).catch(
+      (error: unknown) => {
+        followed?.stop.abort();
+        followed = undefined;
+        throw error;
+      },
+    );
     const secrets = [locator.credentials, locator.signers].map((secret) => secret?.metadata.resourceVersion).join();
     if (followed?.secrets !== secrets) {
       const [earlier, stop] = [followed, childController(signal)];

@@ -41,7 +41,7 @@ export interface MemberOutcome {
 }
 
 /** The Apps of one AppSet, as they were at the start of one reconcile. */
-export class Members {
+export class AppSetMembers {
   readonly #applySet: App;
   readonly #manager: ResourceManager;
   readonly #live: ReadonlyMap<string, KubeObject>;
@@ -52,11 +52,11 @@ export class Members {
     this.#live = new Map(live.map((app) => [app.metadata.name, app]));
   }
 
-  static async list(tenant: Client, appSet: AppSetObject): Promise<Members> {
+  static async list(tenant: Client, appSet: AppSetObject): Promise<AppSetMembers> {
     const applySet = applySetOf(appSet);
     const { items } = await tenant.list(APPS, { namespace: applySet.namespace, labelSelector: applySet.selector });
     const members = items.filter(({ metadata }) => isApplySetMember(metadata, applySet, undefined));
-    return new Members(tenant, applySet, members);
+    return new AppSetMembers(tenant, applySet, members);
   }
 
   get size(): number {

@@ -7,7 +7,7 @@ import { ALLOW_PRUNE_ANNOTATION, type AppSetObject, type HeldApps } from './type
 
 const MAX_APPS_LISTED = 100;
 
-export function heldPruneOf(
+export function heldAppsOf(
   { metadata, status }: AppSetObject,
   prunable: readonly DeletionCandidate[],
   { maxPrune, members, generated }: { maxPrune: MaxPrune | undefined; members: number; generated: number },

@@ -7,8 +7,8 @@ import { isOutdated } from '../../objects/conditions.ts';
 import { REFRESH_ANNOTATION } from '../api/types.ts';
 import { maxPruneOf } from '../app/options.ts';
 import type { ParameterSource } from './generators.ts';
-import { Members } from './members.ts';
-import { heldPruneOf } from './prune-hold.ts';
+import { AppSetMembers } from './members.ts';
+import { heldAppsOf } from './prune-hold.ts';
 import { failure, type AppSetVerdict } from './status.ts';
 import { appsOf } from './template.ts';
 import type { AppSetObject, HeldApps } from './types.ts';
@@ -44,9 +44,9 @@ export async function reconcileAppSet(
     const apps = appsOf(appSet, sets);
     const maxPrune = maxPruneOf(appSet.spec.maxPrune);
     stage = 'ApplyFailed';
-    const members = await Members.list(tenant, appSet);
+    const members = await AppSetMembers.list(tenant, appSet);
     const { prunable, kept } = await members.undeclared(apps);
-    const heldPrune = heldPruneOf(appSet, prunable, { maxPrune, members: members.size, generated: apps.length });
+    const heldPrune = heldAppsOf(appSet, prunable, { maxPrune, members: members.size, generated: apps.length });
     // Stored before any App is created, since the set's earlier size keeps the hold in place across a restart.
     if (heldPrune?.id !== appSet.status?.heldPrune?.id) await report(heldPrune ? held(heldPrune) : RELEASED);
 

@@ -12,7 +12,7 @@ import { withFields } from '../hints.ts';
 import { labelled } from '../notify/app-state.ts';
 import type { RenderInputs, RenderRequest } from '../render/types.ts';
 import type { SourceLocator, SourceSnapshot } from '../sources/types.ts';
-import { asTenant, locate } from '../tenant.ts';
+import { asTenant, locateSource } from '../tenant.ts';
 import type { CommentSection } from './comment.ts';
 import type { PullRequest } from './dialects.ts';
 
@@ -67,7 +67,7 @@ export class PullRequestPlanner {
   async #withBranches(job: PlanJob, app: AppObject, task: (branches: Branches) => Promise<void>): Promise<void> {
     const { pull, mergeBase, client, signal } = job;
     const { sources } = this.#context;
-    const own = await locate(asTenant(client, app), app, app.spec.source);
+    const own = await locateSource(asTenant(client, app), app, app.spec.source);
     const git = app.spec.source.git as NonNullable<AppObject['spec']['source']['git']>;
     const locator = onBranch(own, pull.branch);
     // These two are only compared, so they need no signature.
@@ -124,9 +124,9 @@ export class PullRequestPlanner {
       ...(app.spec.paramsFrom ?? []).filter(({ kind }) => kind === 'Secret'),
     ];
     const allowed = new Set(named.map((ref) => `${app.metadata.namespace}/${ref?.name}`));
-    const newSecret = (): string | undefined => secretsIn(request.inputs).find((key) => !allowed.has(key));
+    const newSecret = (): string | undefined => secretKeysIn(request.inputs).find((key) => !allowed.has(key));
     if (!newSecret()) return;
-    for (const key of secretsIn(await this.#inputsAt(pull.base, request))) allowed.add(key);
+    for (const key of secretKeysIn(await this.#inputsAt(pull.base, request))) allowed.add(key);
     if (!newSecret()) return;
     warnings.clear();
     throw new TrueupError({
@@ -197,7 +197,7 @@ function onBranch(locator: SourceLocator, branch: string): SourceLocator {
   return { ...locator, source: { ...source, git: source.git && { ...source.git, ref: `refs/heads/${branch}` } } };
 }
 
-function secretsIn({ objects }: RenderInputs): string[] {
+function secretKeysIn({ objects }: RenderInputs): string[] {
   return objects.filter(({ resource }) => resource.kind === 'Secret').map(keyOf);
 }
 

@@ -42,7 +42,7 @@ export class Checkouts {
   }
 
   /** Where a path of the repository is on this machine, if there is a checkout of it. Throws if a link leads out. */
-  locate(url: string | undefined, path = ''): string | undefined {
+  locateSource(url: string | undefined, path = ''): string | undefined {
     const clone = this.#clones.find(({ repositories }) => url && repositories.includes(repositoryIdOf(url)));
     if (!clone) return undefined;
     this.#used.add(clone);

@@ -6,9 +6,9 @@ import { stringifyJson } from '../../objects/data/json.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { failureOf, notSignedIn } from '../http/errors.ts';
 import type { ResponseStream } from '../http/respond.ts';
-import { applySetOf } from '../view/app-list.ts';
+import { applySetIdOf } from '../view/app-list.ts';
 import { Call, type ApiCaller } from './call.ts';
-import { getHub, listApps } from './reads.ts';
+import { getHub, getAppList } from './reads.ts';
 import { getApp } from './status.ts';
 import type { StreamEvents } from './types.ts';
 
@@ -101,7 +101,7 @@ function appsTopic(): Topic {
   return {
     name: 'apps',
     update: async (call, send, isFirst) => {
-      const document = await listApps(call);
+      const document = await getAppList(call);
       const [before, isWhole] = [sent, isFirst || namespaces !== String(document.namespaces)];
       [sent, namespaces] = [new Map(document.apps.map((row) => [row.id, textOf(row)])), String(document.namespaces)];
       if (isWhole) return send('apps', document);
@@ -119,7 +119,7 @@ function appTopic(): Topic {
     name: 'app',
     // Pods are in no ApplySet, and an App may be in another one.
     concerns: (object) => {
-      const id = applySetOf(object);
+      const id = applySetIdOf(object);
       return id === undefined || object.kind === 'App' || (applySets?.has(id) ?? true);
     },
     update: async (call, send, isFirst) => {

@@ -18,7 +18,7 @@ import { mayTake } from '../view/actions.ts';
 import type { LocatedApp } from '../view/locate.ts';
 import type { Call } from './call.ts';
 import { logAction, warnIfUnanswered } from './orders.ts';
-import { fieldsOf, headerOf } from './reads.ts';
+import { appFields, headerOf } from './reads.ts';
 import type { PlanDocument, ActionRequest, RunEvent, RunRequest } from './types.ts';
 
 interface Planned {
@@ -36,7 +36,7 @@ const NOTHING_WAITS: Readonly<Record<PlannedOrder, string>> = {
   'allow-prune': 'no prune is held back',
 };
 
-export async function showPlan(call: Call, request: ActionRequest): Promise<PlanDocument> {
+export async function postPlan(call: Call, request: ActionRequest): Promise<PlanDocument> {
   const { readOnly, reword } = call.caller.viewer.options;
   const { located, app } = await call.connect('direct');
   const { id, fields, problems, targets } = await planAction(call, located, app, request);
@@ -133,7 +133,7 @@ async function planOrders(call: Call, app: ConnectedApp, order: PlannedOrder): P
     ...(hooks.length > 0 && { hooks }),
     isShortened,
   }));
-  const fields = { ...fieldsOf(app, clusters), hasChanges: clusters.some((one) => one.hasChanges) };
+  const fields = { ...appFields(app, clusters), hasChanges: clusters.some((one) => one.hasChanges) };
   return {
     id: hash('sha256', JSON.stringify([order, plans.map(({ one, plan }) => [one.target.name, plan.id])])).slice(0, 32),
     fields: { ...fields, ...(plans[0]?.plan.commit && { commit: plans[0].plan.commit }) },

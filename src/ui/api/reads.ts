@@ -23,7 +23,7 @@ import type * as api from './types.ts';
 
 const DEFAULT_LOG_LINES = 500;
 
-export async function listApps(call: Call): Promise<api.AppListDocument> {
+export async function getAppList(call: Call): Promise<api.AppListDocument> {
   const { viewer, address } = call.caller;
   return call.document('AppList', await viewer.appsIn(await viewer.view(address.context)).read());
 }
@@ -66,7 +66,10 @@ function targetNamed({ connected, unreachable }: ConnectedApp, name = ''): Conne
 }
 
 /** The fields with which the command's document begins, and then those of each cluster. */
-export function fieldsOf({ spec, connected }: ConnectedApp, clusters: readonly { cluster: string }[]): { app: string } {
+export function appFields(
+  { spec, connected }: ConnectedApp,
+  clusters: readonly { cluster: string }[],
+): { app: string } {
   return { ...headerOf(spec, connected), ...perClusterFields(spec, clusters) };
 }
 
@@ -78,13 +81,13 @@ export function headerOf(spec: AppSpec, connected: readonly ConnectedTarget[] = 
 export async function getHistory(call: Call): Promise<api.HistoryDocument> {
   const { app } = await call.connect('direct');
   const { clusters, problems } = await appHistory(app);
-  return call.document('History', fieldsOf(app, clusters), problems);
+  return call.document('History', appFields(app, clusters), problems);
 }
 
 export async function getRevision(call: Call, { revision }: { revision: string }): Promise<api.RevisionDocument> {
   const { app } = await call.connect('direct');
   const { clusters, problems } = await showRevision(app, revision);
-  return call.document('Revision', fieldsOf(app, clusters), problems);
+  return call.document('Revision', appFields(app, clusters), problems);
 }
 
 export async function getDiff(
@@ -98,5 +101,5 @@ export async function getDiff(
     return { ...one, counts, hasChanges: counts.unchanged < one.changes.length };
   });
   const hasChanges = counted.some((one) => one.hasChanges);
-  return call.document('RevisionComparison', { ...fieldsOf(app, counted), hasChanges }, problems);
+  return call.document('RevisionComparison', { ...appFields(app, counted), hasChanges }, problems);
 }

@@ -4,8 +4,8 @@ import * as z from 'zod';
 import { TrueupError } from '../../base/errors.ts';
 import type { Call } from './call.ts';
 import { pauseApp, refreshApp } from './orders.ts';
-import { showPlan } from './plans.ts';
-import { getDiff, getHistory, getHub, getLogs, getObject, getRevision, listApps } from './reads.ts';
+import { postPlan } from './plans.ts';
+import { getDiff, getHistory, getHub, getLogs, getObject, getRevision, getAppList } from './reads.ts';
 import { getApp } from './status.ts';
 import type { Routes } from './types.ts';
 
@@ -46,7 +46,7 @@ const tailLines = z
   .refine((text) => /^[1-9]\d*$/.test(text) && Number(text) <= MOST_LOG_LINES, `must be from 1 to ${MOST_LOG_LINES}`);
 
 export const ROUTES: { readonly [Key in RouteKey]: Route<Key> } = {
-  'GET /api/v1/apps': { summary: 'List the apps that the user may see', input: none, answer: listApps },
+  'GET /api/v1/apps': { summary: 'List the apps that the user may see', input: none, answer: getAppList },
   'GET /api/v1/apps/{id}': {
     summary: "Read an app's status, with its objects as a tree",
     input: none,
@@ -80,7 +80,7 @@ export const ROUTES: { readonly [Key in RouteKey]: Route<Key> } = {
     input: z.strictObject({ from: revision, to: revision.optional() }),
     answer: getDiff,
   },
-  'POST /api/v1/apps/{id}/plan': { summary: 'Show what an action would write', input: plan, answer: showPlan },
+  'POST /api/v1/apps/{id}/plan': { summary: 'Show what an action would write', input: plan, answer: postPlan },
   'POST /api/v1/apps/{id}/run': {
     summary: 'Carry out exactly the plan that was shown, and follow its progress',
     input: plan.extend({ plan: name.describe("The plan's ID.") }),

@@ -15,7 +15,7 @@ function isLoopback({ hostname }: URL): boolean {
  * The origin by which the browser knows the site: the public one, or else the loopback address that it listens on.
  * Any other Host may be a name that somebody has pointed at this address, to read the answers from their own page.
  */
-export function originOf({ headers: { host = '' }, socket }: IncomingMessage, publicUrl: URL | undefined): string {
+export function siteOriginOf({ headers: { host = '' }, socket }: IncomingMessage, publicUrl: URL | undefined): string {
   const given = /^[\w.:[\]-]+$/.test(host)
     ? attempt(() => new URL(`${publicUrl?.protocol ?? 'http:'}//${host}`))
     : undefined;

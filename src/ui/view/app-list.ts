@@ -36,7 +36,7 @@ interface Judged {
 }
 
 /** The ID of the ApplySet that an object is a member or a record of. */
-export function applySetOf({ metadata: { labels } }: KubeObject): string | undefined {
+export function applySetIdOf({ metadata: { labels } }: KubeObject): string | undefined {
   return ID_LABELS.map((label) => labels?.[label]).find(Boolean);
 }
 
@@ -57,7 +57,7 @@ export class AppList {
   noteChange(objects: readonly KubeObject[]): void {
     if (objects.length === 0) this.#hasAllChanged = true;
     for (const object of objects) {
-      this.#changed.add(applySetOf(object));
+      this.#changed.add(applySetIdOf(object));
       // An app's sync has stopped if its App is suspended or gone.
       if (object.kind !== APPS.kind || !object.apiVersion.startsWith(`${APPS.group}/`)) continue;
       this.#changed.add(this.#judged.get(parentKeyOf(object as AppObject))?.applySet);
@@ -105,7 +105,7 @@ export class AppList {
       for (const [index, deployed] of (await describeDeployed(client, stale, namespace)).entries()) {
         const parent = stale[index] as KubeObject;
         const { resourceVersion } = parent.metadata;
-        judged.set(keyOf(parent), { deployed, applySet: applySetOf(parent), resourceVersion, until });
+        judged.set(keyOf(parent), { deployed, applySet: applySetIdOf(parent), resourceVersion, until });
       }
     };
     try {

@@ -49,7 +49,7 @@ async function convertFiles(
     const [, ref, rest = written] = /^\$([^/]+)(\/.*)$/s.exec(written) ?? [];
     const lender = ref === undefined ? source : sources.find((other) => other.at('ref').value === ref);
     const path = rest.startsWith('/') ? fromRoot(rest) : fromRoot(folder, rest);
-    const local = checkouts.locate(stringAt(lender?.value, 'repoURL'), path);
+    const local = checkouts.locateSource(stringAt(lender?.value, 'repoURL'), path);
     if (!lender || /:\/\/|[$*?[]/.test(rest)) field.drop('an App takes no URL, pattern or variable here', 'suspend');
     else if (lender === source && spec.source?.chart) {
       if (index > 0 || path !== 'values.yaml') field.drop('an App cannot name a file inside a chart', 'suspend');

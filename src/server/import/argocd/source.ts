@@ -34,7 +34,7 @@ export async function convertSource(
   else if (isOci) draft.spec.source = { oci: { url, ref: revision }, path, secretRef };
   else draft.spec.source = { git: { url, ref: gitRef(source.at('targetRevision')) }, path, secretRef };
 
-  const folder = draft.spec.source.git && context.checkouts.locate(url, path);
+  const folder = draft.spec.source.git && context.checkouts.locateSource(url, path);
   if (folder && !existsSync(folder)) source.at('path').remark('is not in the checkout', 'manual');
   for (const name of ['.argocd-source.yaml', `.argocd-source-${draft.original.metadata.name}.yaml`])
     if (folder && existsSync(join(folder, name)))

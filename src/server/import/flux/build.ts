@@ -58,7 +58,7 @@ export async function build(draft: Draft, folder: string, context: ImportContext
 
 /** As on the server, nothing outside the repository is read or fetched. */
 function accessFor({ spec }: Draft, { checkouts }: ImportContext): SourceAccess {
-  return confinedTo(checkouts.locate(spec.source?.git?.url) as string, false);
+  return confinedTo(checkouts.locateSource(spec.source?.git?.url) as string, false);
 }
 
 function sourceContext({ env, signal }: ImportContext): SourceContext {

@@ -56,7 +56,7 @@ async function contentsOf(
 ): Promise<Found> {
   const { original, spec } = draft;
   const refs = inventoryOf(original);
-  const folder = context.checkouts.locate(spec.source?.git?.url, spec.source?.path);
+  const folder = context.checkouts.locateSource(spec.source?.git?.url, spec.source?.path);
   if (!folder) return { refs };
   if (!existsSync(folder)) return { refs, failure: 'its path is not there' };
   try {

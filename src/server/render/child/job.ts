@@ -11,7 +11,7 @@ import { pastLimit, RENDER_LIMITS } from '../limits.ts';
 import { packRendering, packSpec } from '../packing.ts';
 import type { JobCluster, JobResult, RenderJob } from '../protocol.ts';
 import { TreeAccess } from './access.ts';
-import { checkFields, openApp, readAppParams } from './options.ts';
+import { checkFields, openJobSource, readAppParams } from './options.ts';
 import { forTenant } from './problems.ts';
 import { variablesFor } from './variables.ts';
 
@@ -50,7 +50,7 @@ export async function runJob(job: RenderJob, relay: Relay): Promise<JobResult> {
 
 async function outputOf(job: RenderJob, context: JobContext): Promise<object> {
   const { access, relay, signal, onWarning, onParamsRead } = context;
-  const { options, env: treeEnv } = openApp(job, access, onWarning);
+  const { options, env: treeEnv } = openJobSource(job, access, onWarning);
   const { rendering: order } = job;
   if (!order) {
     await checkFields(job, options);

@@ -29,7 +29,7 @@ const USED_BY: Partial<Record<keyof AppObjectSpec, readonly SourceKind[]>> = {
 };
 const PARAMETER_FIELDS = ['paramsFrom', 'valuesFiles', 'params'] as const;
 
-export function openApp(job: RenderJob, access: SourceAccess, onWarning: AppEnv['onWarning']): OpenedSource {
+export function openJobSource(job: RenderJob, access: SourceAccess, onWarning: AppEnv['onWarning']): OpenedSource {
   failOn(pathProblems(job));
   return openTree(job.tree.folder, job.spec.source.path ?? '.', { ...optionsOf(job), access }, onWarning);
 }
