@@ -28,7 +28,7 @@ const CHANGES_A_SECOND = 20;
 
 /** `task` gets `timed`, whose clock stops when the last parent has its status. */
 function withParents(task) {
-  return onFreshControlPlane({}, async (_, { sandbox, requestsDuring }) => {
+  return onFreshControlPlane(async (_, { sandbox, requestsDuring }) => {
     const client = bareClient(sandbox);
     const printed = (...flags) =>
       JSON.parse(

@@ -58,7 +58,7 @@ function longestChain(requests, roundTrip) {
 }
 
 /** `task` gets a function that measures a command, and that throws unless it exits with `expected`. */
-export async function onFreshControlPlane(_options, task) {
+export async function onFreshControlPlane(task) {
   const sandbox = await startSandbox({
     apiServerArgs: (folder) => {
       writeFileSync(join(folder, 'audit.json'), JSON.stringify(AUDIT_POLICY));

@@ -61,7 +61,7 @@ function record(scenario, tool, result) {
 /** Each tool has a control plane of its own, and they take turns, so that a machine whose speed drifts treats them alike. */
 function withControlPlanes([tool, ...rest], task, ready = []) {
   if (!tool) return task(ready);
-  return onFreshControlPlane({}, (measure) => withControlPlanes(rest, task, [...ready, { ...tool, measure }]));
+  return onFreshControlPlane((measure) => withControlPlanes(rest, task, [...ready, { ...tool, measure }]));
 }
 
 async function firstApply(scenario, ready, roundTrip) {

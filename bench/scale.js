@@ -57,7 +57,7 @@ async function untilSynced(sandbox, args) {
 /** `declare` gives the flags for a revision of the app. */
 async function lifeOf(title, declare) {
   console.log(title);
-  await onFreshControlPlane({}, async (measure, { sandbox, untilIdle }) => {
+  await onFreshControlPlane(async (measure, { sandbox, untilIdle }) => {
     tell('first apply', await measure(trueup('apply', 'bench', ...declare(0))));
     await untilIdle();
     tell('nothing changed', await typical(RUNS, () => measure(trueup('apply', 'bench', ...declare(0)))));
@@ -73,7 +73,7 @@ async function lifeOf(title, declare) {
 
 /** The others are of the same kinds, and half of them are in the app's own namespace. */
 async function crowd(others) {
-  await onFreshControlPlane({}, async (measure, { untilIdle }) => {
+  await onFreshControlPlane(async (measure, { untilIdle }) => {
     const small = (revision) => source('small.yaml', oneNamespace('small', 10, revision));
     const round = async (title) => {
       await untilIdle();
@@ -102,7 +102,7 @@ async function crowd(others) {
 /** Each shape at a tenth of its size and in full. Linear growth gives a ratio of 10 at most, less with start-up. */
 async function shapes() {
   console.log("diff of ten times the size, in seconds of trueup's processor time");
-  await onFreshControlPlane({}, async (measure) => {
+  await onFreshControlPlane(async (measure) => {
     for (const [title, { size, before, after, exit }] of Object.entries(SHAPES)) {
       const seconds = [];
       for (const count of [size / 10, size]) {

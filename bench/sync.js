@@ -34,7 +34,7 @@ const EDITS = [
   { kind: '/apis/rbac.authorization.k8s.io/v1/roles', isRight: ({ type }) => type === 'ADDED' },
 ];
 
-await onFreshControlPlane({}, async (_, { sandbox, requestsDuring }) => {
+await onFreshControlPlane(async (_, { sandbox, requestsDuring }) => {
   const file = join(sandbox.folder, 'app.yaml');
   writeFileSync(file, workload(objects, 0));
   const sync = await startService(['sync', '-a', 'bench', '-f', file, '--leader-elect'], sandbox.env);

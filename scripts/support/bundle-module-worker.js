@@ -4,6 +4,19 @@
 /** jiti's usual entry finds Babel at run time, in its own folder. */
 const alias = { jiti: 'jiti/static' };
 
+/** Babel is most of the code, and is not needed when all modules are cached. As text, V8 does not parse it until then. */
+const lazyBabel = {
+  name: 'lazy-babel',
+  transform: {
+    filter: { id: /jiti[\\/]dist[\\/]babel\.cjs$/ },
+    handler: (code) => `let babel;
+      module.exports = (options) => {
+        if (!babel) new Function('module', 'require', ${JSON.stringify(`${code}\n//# sourceURL=trueup:babel`)})((babel = {}), require);
+        return babel.exports(options);
+      };`,
+  },
+};
+
 const asText = {
   name: 'as-text',
   generateBundle(_, files) {
@@ -16,6 +29,6 @@ export const moduleWorkerBundle = {
   platform: 'node',
   input: 'src/sources/formats/module-worker.ts',
   resolve: { alias },
-  plugins: [asText],
+  plugins: [lazyBabel, asText],
   output: { format: 'cjs', file: 'dist/module-worker.cjs', codeSplitting: false, minify: true, keepNames: true },
 };

@@ -2,13 +2,15 @@
 
 import { readFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
+import type { Jiti, TransformOptions } from 'jiti';
 import { codeOf, describePlace, messageOf, TrueupError } from '../../base/errors.ts';
 import { formatPath } from '../../objects/data/path.ts';
 import { NotJson, toPlain } from '../../objects/data/plain.ts';
+import { ModuleCacheEntry, type CompiledModule } from './module-cache.ts';
 import type { ModuleContext } from './module-context.ts';
 import { ImportResolver, isInstalled } from './module-imports.ts';
 import { nameBeside, placesOf, type Literals, type ObjectLiteral } from './module-places.ts';
-import { aliasPlugin, literalPlugin } from './module-transform.ts';
+import { aliasPlugin, literalPlugin, type LineTree } from './module-transform.ts';
 
 /** What a module's default export gave, as plain data, and the literal of each Kubernetes object in it that has one. */
 export interface ModuleResult {
@@ -27,29 +29,26 @@ export function importModule(file: string, alias?: Record<string, string>): Prom
 class ModuleLoader {
   readonly #file: string;
   readonly #literals: Literals | undefined;
+  readonly #cacheFolder: string | undefined;
   readonly #imports = new ImportResolver();
   readonly #compiled = new Set<string>();
 
-  constructor(file: string, literals?: Literals) {
+  constructor(file: string, literals?: Literals, cacheFolder?: string) {
     this.#file = file;
+    this.#cacheFolder = cacheFolder;
     this.#literals = literals;
   }
 
   async import(alias?: Record<string, string>): Promise<Exports> {
     const path = resolve(this.#file);
     const { createJiti } = await import('jiti');
-    // The caches are off, so that no copy of a file with a secret in it is left in a temporary folder.
+    // jiti's caches are off, so that no copy of a file with a secret in it is left in a temporary folder.
     const options = { fsCache: false, moduleCache: false, interopDefault: false };
     const compiler = createJiti(path, options);
     const jiti = createJiti(path, {
       ...options,
       ...(alias && { alias }),
-      transform: (request) => ({
-        code: compiler.transform({
-          ...request,
-          babel: { ...request.babel, plugins: this.#pluginsFor(request.filename) },
-        }),
-      }),
+      transform: (request) => ({ code: this.#codeOf(request, compiler) }),
     });
     try {
       // jiti leaves plain JavaScript to Node, which caches it for good and ignores the aliases.
@@ -81,13 +80,27 @@ class ModuleLoader {
     return new TrueupError({ code: 'RenderFailed', ...place, message: summary.trim(), ...(hint && { hint }) });
   }
 
-  #pluginsFor(path = ''): unknown[] {
+  #codeOf(request: TransformOptions, compiler: Jiti): string {
+    const { filename: path = '' } = request;
     this.#compiled.add(path);
-    const [literals, file] = [this.#literals, nameBeside(this.#file, path)];
-    return [
-      aliasPlugin((name) => this.#imports.aliasOf(name, path)),
-      ...(literals && !isInstalled(path) ? [literalPlugin((lines) => literals.add({ file, lines }))] : []),
+    const entry = this.#cacheFolder ? new ModuleCacheEntry(this.#cacheFolder, path, JSON.stringify(request)) : undefined;
+    let compiled = entry?.read();
+    if (!compiled || [...compiled.aliases].some(([name, file]) => this.#imports.aliasOf(name, path) !== file)) {
+      compiled = this.#compile(request, compiler);
+      entry?.write(compiled);
+    }
+    this.#literals?.set(path, nameBeside(this.#file, path), compiled.literals);
+    return compiled.code;
+  }
+
+  #compile(request: TransformOptions, compiler: Jiti): CompiledModule {
+    const { filename: path = '' } = request;
+    const [aliases, literals] = [new Map<string, string | undefined>(), [] as LineTree[]];
+    const plugins = [
+      aliasPlugin((name) => aliases.set(name, this.#imports.aliasOf(name, path)).get(name)),
+      ...(this.#literals && !isInstalled(path) ? [literalPlugin(path, (lines) => literals.push(lines) - 1)] : []),
     ];
+    return { code: compiler.transform({ ...request, babel: { ...request.babel, plugins } }), aliases, literals };
   }
 }
 
@@ -95,8 +108,9 @@ export async function evaluateModule(
   file: string,
   argumentOf: () => Promise<ModuleContext>,
   literals: Literals,
+  cacheFolder?: string,
 ): Promise<ModuleResult> {
-  const loader = new ModuleLoader(file, literals);
+  const loader = new ModuleLoader(file, literals, cacheFolder);
   const exported = await loader.import();
   const isWholeValue = /\.c[jt]s$/.test(file) || (!('default' in Object(exported)) && isCommonJs(exported));
   const entry = isWholeValue ? (exported.default ?? exported) : exported.default;

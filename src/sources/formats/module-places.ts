@@ -19,17 +19,21 @@ const FRAME = /(?:^\s*(?:at (?:async )?)?|\()((?:file:\/\/|\/|[A-Za-z]:[\\/]).*?
 
 /** The literals of the modules that one thread has compiled, and the objects that came of them. */
 export class Literals {
-  readonly #all: ObjectLiteral[] = [];
+  readonly #byPath = new Map<string, ObjectLiteral[]>();
   readonly #byObject = new WeakMap<object, ObjectLiteral | undefined>();
 
   /** It sets a global, so it is only for a thread of our own. */
   constructor() {
-    const value = (object: object, index: number): object => (this.#byObject.set(object, this.#all[index]), object);
+    const value = (object: object, path: string, index: number): object => {
+      this.#byObject.set(object, this.#byPath.get(path)?.[index]);
+      return object;
+    };
     Object.defineProperty(globalThis, NOTE_OBJECT, { value });
   }
 
-  add(literal: ObjectLiteral): number {
-    return this.#all.push(literal) - 1;
+  /** `file` is what a problem calls the file at `path`. */
+  set(path: string, file: string, literals: readonly LineTree[]): void {
+    this.#byPath.set(path, literals.map((lines) => ({ file, lines })));
   }
 
   /** The literal of each Kubernetes object in `copy`, which is `original` as plain data. */

@@ -8,7 +8,7 @@ import type { ModuleResult } from './module-evaluation.ts';
 
 /** The argument follows only if the thread asks for it, since making it takes a request to the cluster. */
 export type ThreadRequest = { readonly id: number } & (
-  | { readonly file: string }
+  | { readonly file: string; readonly cacheFolder: string | undefined }
   | { readonly argument: ModuleContext }
 );
 export type ThreadReply = { readonly id: number } & (
@@ -26,22 +26,23 @@ interface Evaluation {
 
 /**
  * The thread's code comes as text, since a program that is bundled has no files of ours. It is too long for a URL,
- * which stack traces would repeat, and `eval: true` fails if the program itself was given as text.
+ * which stack traces would repeat, and `eval: true` fails if the program itself was given as text. It is compiled as if
+ * it were a file, since code from a `data:` URL cannot import a path.
  */
-const START = `import { createRequire } from 'node:module';
+const START = `import { Module } from 'node:module';
 import { workerData } from 'node:worker_threads';
-new Function('require', workerData)(createRequire(process.execPath));`;
+new Module(process.execPath)._compile(workerData, process.execPath);`;
 
 /** The modules of one rendering share a thread, which starts when it is first needed. */
 export class ModuleThread {
   readonly #evaluations: Evaluation[] = [];
   #worker: Promise<Worker> | undefined;
 
-  async evaluate(file: string, argumentOf: Evaluation['argumentOf']): Promise<ModuleResult> {
+  async evaluate(file: string, argumentOf: Evaluation['argumentOf'], cacheFolder?: string): Promise<ModuleResult> {
     const worker = await (this.#worker ??= this.#start());
     return new Promise((resolve, reject) => {
       const id = this.#evaluations.push({ file, argumentOf, resolve, reject }) - 1;
-      worker.postMessage({ id, file } satisfies ThreadRequest);
+      worker.postMessage({ id, file, cacheFolder } satisfies ThreadRequest);
     });
   }
 

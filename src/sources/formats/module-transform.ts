@@ -34,7 +34,7 @@ export interface LineTree {
   readonly inner: ReadonlyMap<string | number, LineTree>;
 }
 
-/** Compiled modules call this global with an object and the number that `onLiteral` gave it. It returns the object. */
+/** Compiled modules call this global with an object, its file and the number from `onLiteral`. It returns the object. */
 export const NOTE_OBJECT = '__trueupNoteObject';
 
 /** Replaces the name in each import for which `aliasOf` has a file. */
@@ -54,7 +54,7 @@ export function aliasPlugin(aliasOf: (name: string) => string | undefined): Plug
 }
 
 /** Passes each literal that may be a Kubernetes object through `NOTE_OBJECT`. */
-export function literalPlugin(onLiteral: (lines: LineTree) => number): Plugin {
+export function literalPlugin(file: string, onLiteral: (lines: LineTree) => number): Plugin {
   const seen = new WeakSet<SyntaxNode>();
   return overProgram(({ template }) => ({
     ObjectExpression: (path) => {
@@ -62,7 +62,8 @@ export function literalPlugin(onLiteral: (lines: LineTree) => number): Plugin {
       if (seen.has(node) || !node.loc || !mayBeObject(node)) return;
       seen.add(node);
       // A function that is turned into text and run elsewhere has no such global, and `Object` returns its argument.
-      const call = template.expression.ast(`(globalThis.${NOTE_OBJECT} ?? Object)(${onLiteral(linesOf(node))})`);
+      const place = `${JSON.stringify(file)}, ${onLiteral(linesOf(node))}`;
+      const call = template.expression.ast(`(globalThis.${NOTE_OBJECT} ?? Object)(${place})`);
       call.arguments?.unshift(node);
       path.replaceWith(call);
     },

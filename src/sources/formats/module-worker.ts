@@ -18,7 +18,7 @@ function holdPort(): void {
   else port.ref();
 }
 
-async function evaluate(id: number, file: string): Promise<void> {
+async function evaluate(id: number, file: string, cacheFolder: string | undefined): Promise<void> {
   const argumentOf = (): Promise<ModuleContext> =>
     new Promise((resolve) => {
       waiting.set(id, resolve);
@@ -26,7 +26,7 @@ async function evaluate(id: number, file: string): Promise<void> {
       port.postMessage({ id, needsArgument: true } satisfies ThreadReply);
     });
   running++;
-  const result = await evaluateModule(file, argumentOf, literals).then(
+  const result = await evaluateModule(file, argumentOf, literals, cacheFolder).then(
     (value) => ({ value }),
     (error: unknown) => ({ problems: problemsOf(error) }),
   );
@@ -40,7 +40,7 @@ async function evaluate(id: number, file: string): Promise<void> {
 }
 
 port.on('message', (request: ThreadRequest) => {
-  if ('file' in request) void evaluate(request.id, request.file);
+  if ('file' in request) void evaluate(request.id, request.file, request.cacheFolder);
   else {
     waiting.get(request.id)?.(request.argument);
     waiting.delete(request.id);

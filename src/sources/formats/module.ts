@@ -1,4 +1,5 @@
 import { unlessAborted, withTimeout } from '../../base/async.ts';
+import { cachePath } from '../../base/cache.ts';
 import { describeDuration, systemClock } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
 import type { SourceContext } from '../context.ts';
@@ -21,9 +22,11 @@ export async function loadModule(file: string, context: SourceContext): Promise<
   access?.run(file, 'it is code');
   const inputs = codeInputs(file, [], access);
   inputs.addParams(params);
+  // A service's sources are other people's, in folders that do not last.
+  const cacheFolder = access ? undefined : cachePath(context.env, 'modules');
   return inputs.render(() =>
     withModuleThread(context.modules, async (thread) => {
-      const loading = thread.evaluate(file, argumentOf).then(({ value, literals }) =>
+      const loading = thread.evaluate(file, argumentOf, cacheFolder).then(({ value, literals }) =>
         nestedObjects(value, file, context, (object) => {
           const literal = literals.get(object);
           return literal && originAt(literal, object);
