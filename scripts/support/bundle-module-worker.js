@@ -1,17 +1,22 @@
 // The thread that evaluates TypeScript sources, as a module that exports its code. A program's own bundler
 // can take that along, as it could not take a file that is found at run time.
 
+import { gzipSync } from 'node:zlib';
+
 /** jiti's usual entry finds Babel at run time, in its own folder. */
 const alias = { jiti: 'jiti/static' };
 
-/** Babel is most of the code, and is not needed when all modules are cached. As text, V8 does not parse it until then. */
+/** Babel would be nine tenths of the code, and is not needed when all modules are cached. So it is unpacked on demand. */
 const lazyBabel = {
   name: 'lazy-babel',
   transform: {
     filter: { id: /jiti[\\/]dist[\\/]babel\.cjs$/ },
     handler: (code) => `let babel;
       module.exports = (options) => {
-        if (!babel) new Function('module', 'require', ${JSON.stringify(`${code}\n//# sourceURL=trueup:babel`)})((babel = {}), require);
+        if (!babel) {
+          const code = require('node:zlib').gunzipSync(Buffer.from('${gzipSync(code).toString('base64')}', 'base64'));
+          new Function('module', 'require', code.toString())((babel = {}), require);
+        }
         return babel.exports(options);
       };`,
   },

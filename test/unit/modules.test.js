@@ -1,5 +1,6 @@
 // Where a module's objects and errors come from, and how its imports are found.
 
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { reportImports } from '../../src/sources/index.ts';
@@ -101,4 +102,27 @@ test('a function that is turned into text still runs elsewhere', async (context)
       export default runInNewContext('(' + ((name: string) => (${OBJECT})) + ')("a")');`,
   });
   expect(stdout).toContain('name: a');
+});
+
+test('a compiled module is cached out of sight, and only while its source and its aliases hold', async (context) => {
+  const { folder: cwd, write } = scratchFolder(context);
+  const env = { XDG_CACHE_HOME: join(cwd, 'cache') };
+  const run = async () => (await runTrueup(['render', '--offline', '-f', 'app.ts'], { cwd, env })).all;
+  const app = (word) =>
+    `import { first } from '@lib';\nconst name: string = first + '${word}';\nexport default ${OBJECT};`;
+  write({ 'a.ts': "export const first = 'a';", 'b.ts': "export const first = 'b';", 'app.ts': app('marker') });
+  write({ 'tsconfig.json': paths({ '@lib': ['./a.ts'] }) });
+  expect(await run()).toContain('name: amarker');
+  const folder = join(cwd, 'cache/trueup/modules');
+  const entries = () => readdirSync(folder).map((name) => readFileSync(join(folder, name), 'latin1'));
+  const stored = entries();
+  expect(stored.join('')).toMatch(/^(?![^]*marker)[^]{100}/);
+  expect(await run()).toContain('name: amarker');
+  expect(entries()).toEqual(stored);
+
+  write({ 'tsconfig.json': paths({ '@lib': ['./b.ts'] }) });
+  expect(await run()).toContain('name: bmarker');
+  for (const name of readdirSync(folder)) writeFileSync(join(folder, name), 'damaged');
+  write({ 'app.ts': app('/') });
+  for (const _ of ['compiled', 'cached']) expect(await run()).toContain('app.ts:3');
 });

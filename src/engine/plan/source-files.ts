@@ -162,7 +162,9 @@ function filesOf(desired: Desired, emptyFiles: readonly EmptyFile[]): Set<string
 /** For each file: the names that fit it, shortest first, and the index of the first that fits no other. */
 function namesOf(files: Iterable<string>): Map<string, { fitting: string[]; distinct: number }> {
   // The origin of a generated object ends with its place in the output, as in `main.jsonnet (web.service)`.
-  const paths = new Map([...files].map((file) => [file, resolve(file.replace(/ \(.*\)$/s, ''))]));
+  const resolved = new Map<string, string>();
+  const pathOf = (name: string): string => getOrSet(resolved, name, () => resolve(name));
+  const paths = new Map([...files].map((file) => [file, pathOf(file.replace(/ \(.*\)$/s, ''))]));
   const split = [...new Set(paths.values())].map((path) => [path, path.split(sep)] as const);
   const first = split[0]?.[1] ?? [];
   let depth = 0;

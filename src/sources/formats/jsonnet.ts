@@ -7,7 +7,8 @@ import type { SourceAccess, SourceContext } from '../context.ts';
 import { findUpwards } from '../files.ts';
 import type { Inputs } from '../inputs.ts';
 import { codeInputs } from './code-inputs.ts';
-import { nestedObjects } from './nested.ts';
+import { loadNested } from './load-nested.ts';
+import { findNested } from './nested.ts';
 import { programFor, runTool, withPrivateFolder } from './programs.ts';
 import type { Evaluate } from './tanka/native-calls.ts';
 
@@ -39,7 +40,7 @@ export async function loadJsonnet(file: string, context: SourceContext): Promise
   const evaluated = (script: (main: string) => string, flags: readonly string[]): Promise<unknown> =>
     evaluate(program, script, flags, context);
   return program.inputs.render(async () => {
-    if (!root) return nestedObjects(await evaluated(String, []), file, context);
+    if (!root) return loadNested(findNested(await evaluated(String, []), file), context, await context.documentLookup);
     const { environmentObjects } = await import('./tanka/environment.ts');
     return environmentObjects(program, root, evaluated, context);
   });

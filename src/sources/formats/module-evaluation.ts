@@ -9,14 +9,9 @@ import { NotJson, toPlain } from '../../objects/data/plain.ts';
 import { ModuleCacheEntry, type CompiledModule } from './module-cache.ts';
 import type { ModuleContext } from './module-context.ts';
 import { ImportResolver, isInstalled } from './module-imports.ts';
-import { nameBeside, placesOf, type Literals, type ObjectLiteral } from './module-places.ts';
+import { nameBeside, placesOf, type Literals } from './module-places.ts';
 import { aliasPlugin, literalPlugin, type LineTree } from './module-transform.ts';
-
-/** What a module's default export gave, as plain data, and the literal of each Kubernetes object in it that has one. */
-export interface ModuleResult {
-  readonly value: unknown;
-  readonly literals: ReadonlyMap<unknown, ObjectLiteral>;
-}
+import { findNested, type NestedObject } from './nested.ts';
 
 type Exports = { default?: unknown };
 
@@ -83,7 +78,9 @@ class ModuleLoader {
   #codeOf(request: TransformOptions, compiler: Jiti): string {
     const { filename: path = '' } = request;
     this.#compiled.add(path);
-    const entry = this.#cacheFolder ? new ModuleCacheEntry(this.#cacheFolder, path, JSON.stringify(request)) : undefined;
+    const entry = this.#cacheFolder
+      ? new ModuleCacheEntry(this.#cacheFolder, path, JSON.stringify(request))
+      : undefined;
     let compiled = entry?.read();
     if (!compiled || [...compiled.aliases].some(([name, file]) => this.#imports.aliasOf(name, path) !== file)) {
       compiled = this.#compile(request, compiler);
@@ -109,7 +106,7 @@ export async function evaluateModule(
   argumentOf: () => Promise<ModuleContext>,
   literals: Literals,
   cacheFolder?: string,
-): Promise<ModuleResult> {
+): Promise<NestedObject[]> {
   const loader = new ModuleLoader(file, literals, cacheFolder);
   const exported = await loader.import();
   const isWholeValue = /\.c[jt]s$/.test(file) || (!('default' in Object(exported)) && isCommonJs(exported));
@@ -122,15 +119,17 @@ export async function evaluateModule(
       hint: 'export objects, a cdk8s App or Chart, or a function that returns those',
     });
   const argument = typeof entry === 'function' ? await argumentOf() : undefined;
+  let [result, value]: unknown[] = [];
   try {
-    const result: unknown = await (argument ? (entry as (context: ModuleContext) => unknown)(argument) : entry);
+    result = await (argument ? (entry as (context: ModuleContext) => unknown)(argument) : entry);
     // A function that forgot to return would otherwise have its component pruned.
     if (result === undefined) throw new Error('its default export returned nothing; return [] for no objects');
-    const value = toPlain(result, false);
-    return { value, literals: literals.of(result, value) };
+    value = toPlain(result, false);
   } catch (error) {
     throw loader.failure(error);
   }
+  const written = literals.of(result, value);
+  return findNested(value, file, (object) => written.get(object));
 }
 
 /** `module.exports = …` gives the value itself, not a namespace of exports. */

@@ -3,13 +3,11 @@
 import { isAbsolute, relative, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { attempt } from '../../base/errors.ts';
-import { child, select, type Path } from '../../objects/data/path.ts';
 import { isMap } from '../../objects/data/values.ts';
-import type { Origin } from '../../objects/origin.ts';
 import { isInstalled } from './module-imports.ts';
 import { NOTE_OBJECT, type LineTree } from './module-transform.ts';
 
-export interface ObjectLiteral {
+interface ObjectLiteral {
   readonly file: string;
   readonly lines: LineTree;
 }
@@ -33,7 +31,10 @@ export class Literals {
 
   /** `file` is what a problem calls the file at `path`. */
   set(path: string, file: string, literals: readonly LineTree[]): void {
-    this.#byPath.set(path, literals.map((lines) => ({ file, lines })));
+    this.#byPath.set(
+      path,
+      literals.map((lines) => ({ file, lines })),
+    );
   }
 
   /** The literal of each Kubernetes object in `copy`, which is `original` as plain data. */
@@ -46,17 +47,6 @@ export class Literals {
       this.of(Reflect.get(original, key), Reflect.get(copy, key), found);
     return found;
   }
-}
-
-export function originAt({ file, lines }: ObjectLiteral, object: unknown): Origin {
-  return { file, lineOf: (path) => lineIn(lines, object, path) };
-}
-
-/** `value` is needed where the server names a list's item by its key. */
-function lineIn(tree: LineTree, value: unknown, [step, ...rest]: Path): number {
-  const [key] = step === undefined ? [] : select(value, step);
-  const inner = key === undefined ? undefined : tree.inner.get(key);
-  return inner && key !== undefined ? lineIn(inner, child(value, key), rest) : tree.line;
 }
 
 /** A file's name in a problem: relative if the module's own is. */

@@ -4,7 +4,7 @@
 import type { Worker } from 'node:worker_threads';
 import { messageOf, TrueupError, type Problem } from '../../base/errors.ts';
 import type { ModuleContext } from './module-context.ts';
-import type { ModuleResult } from './module-evaluation.ts';
+import type { NestedObject } from './nested.ts';
 
 /** The argument follows only if the thread asks for it, since making it takes a request to the cluster. */
 export type ThreadRequest = { readonly id: number } & (
@@ -13,32 +13,30 @@ export type ThreadRequest = { readonly id: number } & (
 );
 export type ThreadReply = { readonly id: number } & (
   | { readonly needsArgument: true }
-  | { readonly value: ModuleResult }
+  | { readonly value: NestedObject[] }
   | { readonly problems: readonly Problem[] }
 );
 
 interface Evaluation {
   readonly file: string;
   readonly argumentOf: () => Promise<ModuleContext>;
-  readonly resolve: (value: ModuleResult) => void;
+  readonly resolve: (value: NestedObject[]) => void;
   readonly reject: (error: unknown) => void;
 }
 
 /**
- * The thread's code comes as text, since a program that is bundled has no files of ours. It is too long for a URL,
- * which stack traces would repeat, and `eval: true` fails if the program itself was given as text. It is compiled as if
- * it were a file, since code from a `data:` URL cannot import a path.
+ * The thread's code comes as text, since a program that is bundled has no files of ours. These lines run it as CommonJS
+ * even under `--input-type=module`, which a thread inherits.
  */
-const START = `import { Module } from 'node:module';
-import { workerData } from 'node:worker_threads';
-new Module(process.execPath)._compile(workerData, process.execPath);`;
+const START = `const { Module } = process.getBuiltinModule('module');
+new Module(process.execPath)._compile(process.getBuiltinModule('worker_threads').workerData, process.execPath);`;
 
 /** The modules of one rendering share a thread, which starts when it is first needed. */
 export class ModuleThread {
   readonly #evaluations: Evaluation[] = [];
   #worker: Promise<Worker> | undefined;
 
-  async evaluate(file: string, argumentOf: Evaluation['argumentOf'], cacheFolder?: string): Promise<ModuleResult> {
+  async evaluate(file: string, argumentOf: Evaluation['argumentOf'], cacheFolder?: string): Promise<NestedObject[]> {
     const worker = await (this.#worker ??= this.#start());
     return new Promise((resolve, reject) => {
       const id = this.#evaluations.push({ file, argumentOf, resolve, reject }) - 1;
@@ -55,10 +53,7 @@ export class ModuleThread {
       import('node:worker_threads'),
       import('#module-worker'),
     ]);
-    const worker = new Worker(new URL(`data:text/javascript,${encodeURIComponent(START)}`), {
-      workerData: code,
-      stdout: true,
-    });
+    const worker = new Worker(START, { eval: true, workerData: code, stdout: true });
     // What a module prints must not end up in the result.
     worker.stdout.pipe(process.stderr, { end: false });
     const fail = (message: string): void => {

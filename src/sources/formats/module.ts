@@ -4,10 +4,9 @@ import { describeDuration, systemClock } from '../../base/clock.ts';
 import { TrueupError } from '../../base/errors.ts';
 import type { SourceContext } from '../context.ts';
 import { codeInputs } from './code-inputs.ts';
+import { loadNested } from './load-nested.ts';
 import type { ModuleContext } from './module-context.ts';
-import { originAt } from './module-places.ts';
 import { withModuleThread } from './module-thread.ts';
-import { nestedObjects } from './nested.ts';
 
 /** For a service, which nobody is there to interrupt. */
 const TIMEOUT = 120_000;
@@ -26,12 +25,9 @@ export async function loadModule(file: string, context: SourceContext): Promise<
   const cacheFolder = access ? undefined : cachePath(context.env, 'modules');
   return inputs.render(() =>
     withModuleThread(context.modules, async (thread) => {
-      const loading = thread.evaluate(file, argumentOf, cacheFolder).then(({ value, literals }) =>
-        nestedObjects(value, file, context, (object) => {
-          const literal = literals.get(object);
-          return literal && originAt(literal, object);
-        }),
-      );
+      const loading = thread
+        .evaluate(file, argumentOf, cacheFolder)
+        .then(async (found) => loadNested(found, context, await context.documentLookup));
       const objects = await (access
         ? withTimeout(systemClock, TIMEOUT, signal, () => loading)
         : unlessAborted(signal, loading));

@@ -9,7 +9,8 @@ import { parseDocuments } from '../../../objects/yaml/documents.ts';
 import type { SourceContext } from '../../context.ts';
 import { readIfFile, textOf } from '../../files.ts';
 import type { Inputs } from '../../inputs.ts';
-import { nestedObjects } from '../nested.ts';
+import { loadNested } from '../load-nested.ts';
+import { findNested } from '../nested.ts';
 
 type Evaluated = (script: (main: string) => string, flags: readonly string[]) => Promise<unknown>;
 
@@ -40,13 +41,13 @@ export async function environmentObjects(
   } else {
     const name = at(context.params, 'tanka.environment') as string | number | undefined;
     const value = await evaluated((main) => (name ? onlyDataOf(String(name), main) : main), flagsFor(NOT_INLINE));
-    const found = nestedObjects(value, file, context);
+    const found = loadNested(findNested(value, file), context);
     // A library of Tanka's may be used with no environment.
     if (!name && !found.some(isEnvironment)) return found;
     environment = completed(chosen(found.filter(isEnvironment), String(name ?? ''), file), place, file);
   }
   await checkCluster(environment, bytes ? specFile : file, context);
-  const objects = nestedObjects(environment.data, file, context);
+  const objects = loadNested(findNested(environment.data, file), context);
   if (objects.some(isEnvironment)) throw invalid(file, 'has an inline environment inside an environment');
   const label = at(environment, 'spec.injectLabels') ? { 'tanka.dev/environment': labelOf(environment, file) } : {};
   for (const object of objects) addDefaults(object, mapAt(environment, 'spec'), label);
