@@ -114,7 +114,7 @@ export function twinProblem({ fleet }: AppSpec, one: ConnectedTarget, twin: Conn
     code: 'InvalidProject',
     ...fleet?.placeOf?.(path),
     message: `${formatPath(path)} is the same cluster and namespace as ${twin.target.name}`,
-    hint: 'remove one of them, or give it a namespace of its own',
+    hint: 'remove one of the two clusters, or give it another namespace',
   };
 }
 

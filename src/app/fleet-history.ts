@@ -113,7 +113,7 @@ export function chooseRelease(
   throw new TrueupError({
     code: 'IncompleteRelease',
     message: `${message}, so rolling back would lose the replicas or objects that were placed there`,
-    hint: "apply that release's source instead, which places them in the clusters of today",
+    hint: "apply that release's source instead, which places them in the current clusters",
   });
 }
 

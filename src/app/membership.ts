@@ -56,7 +56,7 @@ export async function findRemovedTargets(
       const reason = isConnected(attempt) ? `the context ${context} no longer leads to ${server}` : attempt.reason;
       if (isLeaving) throw new TrueupError(unreachableProblem({ target: entry, reason }));
       const message = `is no longer in the project, and may still have the app: ${reason}`;
-      warnings.push({ code: 'RemovedCluster', cluster, message, hint: 'if it is gone for good, forget it' });
+      warnings.push({ code: 'RemovedCluster', cluster, message, hint: 'if the cluster no longer exists, forget it' });
       return void remembered.push(entry);
     }
     const renamed = twinOf(attempt, staying);

@@ -106,7 +106,7 @@ async function keepsOtherComponents(env: AppEnv, one: ConnectedTarget, { selecti
   throw new TrueupError({
     code: 'EmptiedCluster',
     message: 'gets no object, which would remove the whole app from it',
-    hint: 'if that is meant, ask for the app to be removed from the cluster',
+    hint: 'if this is intended, ask for the app to be removed from the cluster',
   });
 }
 
@@ -123,7 +123,7 @@ async function planRemoval(app: ConnectedApp, ignoreNotFound: boolean, options: 
   if (spec.fleet) {
     const { findRemovedTargets } = await import('./membership.ts');
     for (const warning of (await findRemovedTargets(env, spec, plans.results, connected)).warnings)
-      env.onWarning({ ...warning, code: 'LeftInRemovedCluster', hint: 'delete it there by itself' });
+      env.onWarning({ ...warning, code: 'LeftInRemovedCluster', hint: 'delete the app from that cluster separately' });
   }
   return appPlanOf(app, options, plans);
 }

@@ -91,7 +91,11 @@ async function previewFleet(
   const worthAsking = offline ? [] : relevant.filter(({ name }) => unasked.provisional.has(name));
   const { connected, unreachable } = await connectTargets(env, spec, worthAsking);
   for (const problem of merged(unreachable.map(unreachableProblem)))
-    env.onWarning({ ...problem, code: 'RenderedOffline', hint: 'its objects are rendered without it' });
+    env.onWarning({
+      ...problem,
+      code: 'RenderedOffline',
+      hint: "the objects are rendered without the cluster's version and APIs",
+    });
   return connected.length > 0 ? renderFleet(env, spec, connected, options) : unasked;
 }
 
@@ -123,7 +127,7 @@ export async function explainObject(
   if (!fleet)
     throw new TrueupError({
       code: 'NotAFleet',
-      message: 'explain is about an environment that has clusters',
+      message: 'explain needs an environment that has clusters',
       hint: 'name one',
     });
   const [, kind = '', namespace, name] = /^([^/]+)\/(?:([^/]+)\/)?([^/]+)$/.exec(wanted) ?? [];

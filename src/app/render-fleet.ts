@@ -56,7 +56,7 @@ export async function renderFleet(
       code: 'InvalidProject',
       cluster,
       message: 'is still in the project, so the next apply brings the app back',
-      hint: 'take it out of clusters',
+      hint: "remove the cluster from the environment's `clusters`",
     }));
 
   const desiredIn = (cluster: string, all: readonly KubeObject[]): DesiredState => ({

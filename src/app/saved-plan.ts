@@ -96,7 +96,7 @@ function documentOf({ cluster: { context, server }, plan }: TargetPlan, origin: 
 export function openPlan(value: unknown, file: string): SavedPlan {
   const apiVersion = stringAt(value, 'apiVersion');
   if (/^Saved(Fleet)?Plan$/.test(stringAt(value, 'kind') ?? '') && apiVersion !== API_VERSION) {
-    const message = `is a plan of ${apiVersion}, which is newer than this trueup reads`;
+    const message = `is a plan of ${apiVersion}, which is newer than this release of trueup can read`;
     throw new TrueupError({ code: 'NewerFormat', file, message, hint: 'upgrade trueup' });
   }
   const { data: saved } = savedPlanSchema.safeParse(value);
@@ -185,7 +185,7 @@ export class SavedPlans {
       code: 'WrongPlan',
       file: this.#file,
       message: `was saved for the app ${saved.app} in the namespace ${saved.namespace} of ${saved.context} (${saved.server})`,
-      hint: 'apply it there, or save a plan for here',
+      hint: 'apply the plan there, or save a new plan for this app and cluster',
     });
   }
 }

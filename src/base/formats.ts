@@ -12,7 +12,7 @@ export function refuseNewer(what: string, found: unknown, known: number): void {
   if (Number(found) <= known) return;
   throw new TrueupError({
     code: 'NewerFormat',
-    message: `${what} has format ${String(found)}, which is newer than this trueup reads`,
+    message: `${what} has format ${String(found)}, which is newer than this release of trueup can read`,
     hint: 'upgrade trueup',
   });
 }

@@ -63,7 +63,7 @@ export async function syncedInformer(
   if (options.namespace && !resource.namespaced)
     throw new TrueupError({
       code: 'ClusterScopedKind',
-      message: `${resource.kind} is cluster-scoped, so it is out of reach`,
+      message: `${resource.kind} is cluster-scoped, so a process that is limited to one namespace cannot use it`,
     });
   const informer = cache.informerFor(resource, options);
   if (informer.hasSynced && informer.isServed) return informer;

@@ -46,7 +46,7 @@ export async function controllerManifests(options: InstallControllersOptions): P
   if (definitions.length + admission.length === 0)
     warn({
       code: 'NoControllers',
-      message: 'no controller is given, so the roles let none run',
+      message: 'no controller is given, so the printed roles do not allow any controller to run',
       hint: "pass the cluster's CompositeControllers and DecoratorControllers as a file",
     });
 

@@ -319,7 +319,9 @@ function recordedMembers(
 function unprovenWarnings(refs: readonly ObjectRef[]): Problem[] {
   if (refs.length === 0) return [];
   const message = `some drift cannot be seen, since the values of ${listSome(refs.map(describeRef))} cannot be compared`;
-  return [{ code: 'NoInventory', message, hint: 'a diff compares them, and the next apply records them' }];
+  return [
+    { code: 'NoInventory', message, hint: '`trueup diff` compares these values, and the next apply records them' },
+  ];
 }
 
 async function describeDrift(

@@ -37,7 +37,7 @@ export type SyncState =
   | 'dead'
   | 'unknown';
 
-const NO_LEASE = 'it keeps no Lease, since it is of an earlier release or may not write one';
+const NO_LEASE = 'it has no Lease, since it runs an earlier release of trueup or is not allowed to write Leases';
 
 /** @internal Undefined if no sync has published a status. */
 export async function checkSyncStatus(

@@ -79,7 +79,7 @@ export async function drainCluster(hub: Client, name: string, options: DrainOpti
     return undefined;
   });
   if (result) return result;
-  const hint = 'the hub goes on draining, and the same command waits again';
+  const hint = 'the hub continues to drain the member; run the command again to keep waiting';
   throw new TrueupError(
     leaving.map(({ object, message }) => ({
       code: 'Timeout',
@@ -128,7 +128,7 @@ function checkReady(cluster: ClusterObject): void {
   throw new TrueupError({
     code: 'ClusterNotReady',
     message: `${cluster.metadata.name} is tainted, but cannot be emptied while it is not ready (${explain(ready, '')})`,
-    hint: 'the hub goes on once it can; `trueup hub leave` forgets a member that is gone for good',
+    hint: 'the drain continues once the member is ready; if the member no longer exists, run `trueup hub leave`',
   });
 }
 

@@ -50,7 +50,11 @@ export function applyEvents(shown: Plan | RolloutPlan, options: ApplyOptions): A
     if (shown instanceof Plan && held.plan.refused) throw new PlanError(Plan.dataOf(shown).problems, shown);
     // The command has this flag, and to pass over it would be to write.
     if ('dryRun' in options && options.dryRun)
-      throw new TrueupError({ code: 'InvalidArgument', message: 'apply has no dryRun', hint: 'a plan is the dry run' });
+      throw new TrueupError({
+        code: 'InvalidArgument',
+        message: 'apply has no dryRun',
+        hint: 'call plan() for a dry run',
+      });
 
     const known = new Set(shown.warnings.map(describeProblem));
     const onWarning = (warning: Problem): void => {

@@ -69,7 +69,10 @@ export function heldBy(shown: Plan | RolloutPlan): HeldPlan {
       ? { code: 'NotAPlan', message: "this is one cluster's part of a fleet's plan", hint: 'use the whole plan' }
       : {
           code: 'NotAPlan',
-          message: shown instanceof Promise ? 'the plan has not been awaited' : 'this is not a plan that was made here',
+          message:
+            shown instanceof Promise
+              ? 'the plan has not been awaited'
+              : 'this is not a plan that this process has made',
           hint: 'to apply a plan later, store what savePlan gives, and plan again with that as the option `saved`',
         },
   );

@@ -35,7 +35,10 @@ export function runOf(name: string, events: AsyncGenerator<ApplyEvent, void>): R
     if (failure) throw failure.error;
     if (result?.state === 'succeeded') return replaying(result, unread);
     if (result?.state === 'failed') throw new RunError(result);
-    throw new TrueupError({ code: 'Unfinished', message: 'the run was left before it had finished' });
+    throw new TrueupError({
+      code: 'Unfinished',
+      message: "the program stopped reading the run's events before the run had finished",
+    });
   };
   let ending: Promise<FinishedRun> | undefined;
   const end = (): Promise<FinishedRun> => (ending ??= readToEnd());

@@ -53,12 +53,14 @@ const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
 
 export function validateObject(object: JsonObject): FieldError[] {
   const encrypted = ciphertextIn(object);
-  const hint = `name the encrypted file itself as a source; or if this is meant, annotate it ${ALLOW_ANNOTATION}: "true"`;
+  const hint = `name the encrypted file itself as a source; or if this is intended, annotate it ${ALLOW_ANNOTATION}: "true"`;
   if (encrypted) return [fieldError(encrypted, 'is still encrypted by SOPS', hint)];
   const metadata = own(object, 'metadata');
   if (!(metadata ?? object.kind ?? object.apiVersion)) {
-    const message = 'has no apiVersion, kind or metadata, so it is no Kubernetes object';
-    return [{ code: 'NotAnObject', path: [], message, hint: "a chart's values are given as parameters" }];
+    const message = 'has no apiVersion, kind or metadata, so it is not a Kubernetes object';
+    return [
+      { code: 'NotAnObject', path: [], message, hint: "if this file holds a chart's values, give them as parameters" },
+    ];
   }
   const errors = [...validateIdentity(object), ...validateAnnotations(own(metadata, 'annotations'))];
   const stringMaps = [
@@ -90,12 +92,13 @@ function validateIdentity(object: JsonObject): FieldError[] {
     if (typeof value !== 'string' || value === '') return [notAString(path.split('.'), value)];
     return isValid(value) ? [] : [fieldError(path.split('.'), detail)];
   };
-  const hint = 'set metadata.name: only a Job, a Pod, a custom resource or a hook of an app is given a name';
+  const hint =
+    'set metadata.name: trueup generates a name only for a Job, a Pod, a custom resource or a hook of an app';
   return [
     check('apiVersion', (text) => API_VERSION.test(text), 'must look like v1 or apps/v1'),
     check('kind', (text) => /^[A-Za-z][A-Za-z0-9-]*$/.test(text), 'must be one word, such as Deployment'),
     !at(object, 'metadata.name') && at(object, 'metadata.generateName')
-      ? [fieldError(['metadata', 'generateName'], 'is not enough: a name is needed', hint)]
+      ? [fieldError(['metadata', 'generateName'], 'cannot be used for this kind, which needs metadata.name', hint)]
       : check('metadata.name', (text) => !/^\.\.?$|[/%]/.test(text), 'may not be . or .., or contain / or %'),
     (at(object, 'metadata.namespace') ?? '') === ''
       ? []

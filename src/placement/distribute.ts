@@ -62,14 +62,14 @@ interface Rendering {
 }
 
 const FOLLOWING = /^(ConfigMap|Secret|PersistentVolumeClaim|ServiceAccount)\//;
-const EVERYWHERE: PlacementDecision = { isChosen: true, why: 'no placement rule is about it' };
+const EVERYWHERE: PlacementDecision = { isChosen: true, why: 'no placement rule selects it' };
 const NOT_NEEDED: PlacementDecision = {
   isChosen: false,
-  why: 'it follows the workloads that use it, and none goes here',
+  why: 'it follows the workloads that use it, and none of them is placed in this cluster',
 };
 const NOT_RENDERED: PlacementDecision = {
   isChosen: false,
-  why: "the source does not give it with this cluster's parameters",
+  why: "the source does not render it with this cluster's parameters",
 };
 
 /** The rules must have passed `checkRules`. */

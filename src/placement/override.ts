@@ -31,12 +31,12 @@ const UNTOUCHABLE = [...IDENTITY, ...MARKS];
 
 const PATCH_FAULTS: Record<string, string> = {
   OPERATION_PATH_UNRESOLVABLE: 'there is nothing at that path',
-  OPERATION_FROM_UNRESOLVABLE: 'there is nothing at its from',
-  OPERATION_PATH_CANNOT_ADD: 'what would hold it does not exist',
-  OPERATION_VALUE_OUT_OF_BOUNDS: 'the list is not that long',
+  OPERATION_FROM_UNRESOLVABLE: 'there is nothing at the `from` path',
+  OPERATION_PATH_CANNOT_ADD: 'the parent of that path does not exist',
+  OPERATION_VALUE_OUT_OF_BOUNDS: 'the index is past the end of the list',
   OPERATION_VALUE_REQUIRED: 'it has no value',
-  OPERATION_FROM_REQUIRED: 'it has no from',
-  TEST_OPERATION_FAILED: 'the value is another',
+  OPERATION_FROM_REQUIRED: 'it has no `from` path',
+  TEST_OPERATION_FAILED: 'the value is different',
 };
 
 /** A changed copy, or why the rule cannot be applied. */

@@ -32,7 +32,7 @@ export async function runAsLeader(
   let held: Lease | undefined;
   const labels: MetricLabels = election.cluster === undefined ? {} : { cluster: election.cluster };
   const isLeader = () => [[labels, Number(held?.isTrusted ?? false)] as const];
-  runtime.gauge('trueup_leader', 'Whether this process leads.', ['cluster'], isLeader, client.signal);
+  runtime.gauge('trueup_leader', 'Whether this process is the leader.', ['cluster'], isLeader, client.signal);
   runtime.addReadinessCheck(
     () => (held?.isTrusted === false ? [`the Lease ${election.lease.name} is not renewed, so nothing is written`] : []),
     client.signal,
@@ -75,7 +75,7 @@ function campaign(
     const cause = await (prepare ? prepare(error) : Promise.reject(error)).catch((thrown: unknown) => thrown);
     const failure = cause ? messageOf(cause) : undefined;
     if (failure && failure !== lastFailure)
-      log.write('error', 'cannot stand for leader', { error: failure, problems: problemsOf(cause) });
+      log.write('error', 'cannot take part in leader election', { error: failure, problems: problemsOf(cause) });
     onCandidacy((lastFailure = failure));
   };
   return retryForever(client, { first: 100, longest: 10_000, onError }, () =>

@@ -51,7 +51,7 @@ export class Runtime {
     this.#collectors = parent ? parent.#collectors : new Map();
     if (parent) return;
     this.gauge('process_resident_memory_bytes', 'Resident memory.', [], () => [[{}, process.memoryUsage.rss()]]);
-    this.gauge('trueup_stale_watches', 'Watches that are out of touch with their server.', [], () => [
+    this.gauge('trueup_stale_watches', 'Watches that have lost contact with their API server.', [], () => [
       [{}, this.#staleWatches().length],
     ]);
   }

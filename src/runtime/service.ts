@@ -11,7 +11,7 @@ export interface Service {
   readonly stopped: Promise<void>;
 }
 
-export const STANDING_BY = 'standing by: this process does not lead';
+export const STANDING_BY = 'standing by: this process is not the leader';
 
 /** Runs a service, with its probes, until the signal is aborted. That is how a service ends, so it is not an error. */
 export async function runUntilAborted(
@@ -46,7 +46,7 @@ export function runWithLeaderElection(
   let isLeading = false;
   let whyNotLeading = STANDING_BY;
   const onCandidacy = (failure: string | undefined): void => {
-    whyNotLeading = failure ? `cannot stand for leader: ${failure}` : STANDING_BY;
+    whyNotLeading = failure ? `cannot take part in leader election: ${failure}` : STANDING_BY;
   };
   const onStartedLeading = async (leading: Client): Promise<void> => {
     isLeading = true;

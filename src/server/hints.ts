@@ -6,9 +6,9 @@ import type { Problem } from '../base/errors.ts';
 const HINTS: Readonly<Record<string, string>> = {
   AlreadyOwned: 'set spec.adopt to take it over',
   AppNamespaceNotFound: 'create it, or set spec.createNamespace, or add the Namespace to the source',
-  ChartLoginFailed: "the login of spec.source.secretRef serves only for charts on the source's host",
+  ChartLoginFailed: "the credentials in spec.source.secretRef are used only for charts on the source's host",
   CodeNotAllowed: "whoever runs the server can allow code for the App's namespace",
-  ContradictsProject: "make spec.namespace the environment's; its default is the App's own namespace",
+  ContradictsProject: "set spec.namespace to the environment's namespace; the default is the App's own namespace",
   EmptySource: 'check spec.source.path; to remove the objects, delete the App with deletionPolicy: Delete',
   NeedsReplacement:
     'set spec.replace to delete it and create it again, or annotate it with trueup.dev/update: recreate',

@@ -33,8 +33,8 @@ interface FileOptions {
   readonly isPacked?: boolean;
 }
 
-const DECRYPT_IT = `decrypt it first; or if this is meant, annotate the object that holds it ${ALLOW_ANNOTATION}: "true"`;
-const REMOVE_IT = 'if that is meant, remove the file and what refers to it';
+const DECRYPT_IT = `decrypt it first; or if this is intended, annotate the object that holds it ${ALLOW_ANNOTATION}: "true"`;
+const REMOVE_IT = 'if this is intended, remove the file and what refers to it';
 
 export class Inputs {
   readonly #inputs = new Map<string, RendererInput>();

@@ -33,7 +33,7 @@ function unusedParam(name: string, layer: Layer, usages: readonly ParamUsage[]):
     usages.length === 0
       ? "manifests and kustomizations take parameters only with a component's `substitute: true`"
       : meant && `did you mean ${meant}?`;
-  const message = `the parameter ${name} (${layer.name}) is not used by any source that gets it`;
+  const message = `the parameter ${name} (${layer.name}) is not used by any source that receives it`;
   return { code: 'UnusedParameter', ...placeIn(layer, [name]), message, ...(hint && { hint }) };
 }
 

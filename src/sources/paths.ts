@@ -79,7 +79,7 @@ async function loadPlainFolder(
   const hasManifests = new Inputs().filesIn(folder).some((file) => MANIFEST.test(file));
   const programs = names.map((name) => join(folder, name)).filter(isNew);
   // Otherwise the first manifest in a folder of Jsonnet would have the folder's objects pruned.
-  const hint = 'Jsonnet is passed over in a folder that has YAML or JSON: name its files, or move them';
+  const hint = 'Jsonnet is skipped in a folder that has YAML or JSON: name its files, or move them';
   if (programs.length > 0) inputs.note({ file: join(folder, '*.jsonnet'), isEmpty: hasManifests, hint });
   return inputs.render(
     hasManifests ? loadManifests : async () => concatenated(await allOrProblems(programs.sort().map(load))),
@@ -93,14 +93,14 @@ async function loadFolder(folder: string, context: SourceContext, isNew: (path: 
   for (const file of files) if (!MANIFEST.test(file)) inputs.refuseLink(file, readIfFile(file, HEAD_BYTES));
   // The files beside a kustomization or a Chart.yaml are patches and templates, not whole objects.
   const nested = files.filter((file) => [...KUSTOMIZATIONS, 'Chart.yaml'].includes(basename(file)));
-  const message = 'makes its folder a source of its own, inside a folder of manifests';
+  const message = 'makes its folder a separate source, but is inside a folder of plain manifests';
   failOn(nested.map((file) => ({ code: 'InvalidSource', file, message, hint: `name ${dirname(file)} itself` })));
   for (const file of files) {
     if (MODULE.test(file) || file.endsWith('.jsonnet'))
       context.onWarning?.({
         code: 'SuspiciousSource',
         file,
-        message: 'passed over: code runs only when its file is named',
+        message: 'skipped: code runs only if you name its file as a source',
       });
   }
   let count = 0;
@@ -118,7 +118,7 @@ async function loadFolder(folder: string, context: SourceContext, isNew: (path: 
         code: 'EmptySource',
         file: folder,
         message: 'holds no objects: the folder has no YAML or JSON file',
-        hint: 'if that is meant, take it out of the source, or leave a .gitkeep in it',
+        hint: 'if this is intended, take it out of the source, or leave a .gitkeep in it',
       });
     const lists = await allOrProblems(manifests.map((file) => inTurn(() => loadCounted(file))));
     inputs.addFoldersOf(

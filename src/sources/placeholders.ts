@@ -34,7 +34,7 @@ const ERROR_KEY =
   /^(errors?(_?(code|message|description))?|message|msg|code|status(_?code)?|reason|details?|title|type|documentation_url|request_?id|timestamp|path|success|ok|kind|apiVersion|metadata)$/i;
 
 const DOWNLOAD_AGAIN = 'download it again';
-const NAME_IT = `${DOWNLOAD_AGAIN}; if this is meant, put "error" or the status code in the file's name`;
+const NAME_IT = `${DOWNLOAD_AGAIN}; if this is intended, put "error" or the status code in the file's name`;
 
 /** A file that `isSettings` must be YAML or JSON, and is no error on purpose, whatever its name. */
 export function placeholderIn(bytes: Buffer, file: string, isSettings = false): Placeholder | undefined {
@@ -46,7 +46,7 @@ export function placeholderIn(bytes: Buffer, file: string, isSettings = false): 
   if (isZeroed(bytes, isText && !/gz$/i.test(file)))
     return {
       message: 'holds NUL bytes in place of its content',
-      hint: 'a crash or a download that was cut off leaves those',
+      hint: 'a crash or an interrupted download can cause this; restore the file',
     };
   if (hasConflict(bytes)) return { message: 'holds the markers of a merge conflict', hint: 'finish the merge' };
 
@@ -91,7 +91,7 @@ export function linkIn(bytes: Buffer, file: string): Placeholder | undefined {
   if (!isNoContent && !namesFile) return undefined;
   return {
     message: 'is a symbolic link that was checked out as text',
-    hint: `check it out again after \`git config core.symlinks true\`${isNoContent ? '' : '; if the text is meant, end it with a line break'}`,
+    hint: `check it out again after \`git config core.symlinks true\`${isNoContent ? '' : '; if the text is intended, end it with a line break'}`,
   };
 }
 

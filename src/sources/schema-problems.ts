@@ -25,7 +25,7 @@ export function problemFactory(origin: Origin, code: string): ProblemFactory {
 export function schemaProblems(schema: z.ZodType, value: unknown, problem: ProblemFactory): Problem[] {
   const version = stringAt(value, 'apiVersion') ?? '';
   if (/^trueup\.dev\/v\d/.test(version) && version !== API_VERSION) {
-    const newer = problem(['apiVersion'], `is ${version}, which this trueup does not read`, 'upgrade trueup');
+    const newer = problem(['apiVersion'], `is ${version}, which this release of trueup cannot read`, 'upgrade trueup');
     throw new TrueupError({ ...newer, code: 'NewerFormat' });
   }
   return (schema.safeParse(value).error?.issues ?? []).flatMap((issue) => {

@@ -25,7 +25,7 @@ export function substitutionFor(context: SourceContext): { edit: Edit } & Pick<S
   // An optional `paramsFrom` that has gone must give the defaults, and not put the `${…}` themselves into the cluster.
   if (Object.keys(params).length + decrypted.length === 0) {
     const message = `the component ${name} has no parameter at all, so as in Flux nothing is substituted`;
-    onWarning?.({ code: 'SuspiciousSource', message, hint: 'give it any parameter' });
+    onWarning?.({ code: 'SuspiciousSource', message, hint: 'give the component at least one parameter' });
     return { edit: (object) => object };
   }
   const used = new Set<string>();

@@ -55,7 +55,7 @@ export async function storeOf(request: StoreRequest, writes: boolean): Promise<C
   if (plaintext && recipients.length > 0) throw invalid('a checkpoint cannot have recipients and be plain text');
   const options = { recipients, identityFiles, allowsPlaintext: plaintext, writes };
   if (file) return openCheckpointStore({ file }, options);
-  if (!store) throw invalid('no place for the checkpoint is named', 'name a store or a file');
+  if (!store) throw invalid('no location for the checkpoint is given', 'name a store or a file');
   return openCheckpointStore(
     { client: stateClient(store, request.signal), context: store.context, namespace },
     options,
@@ -106,7 +106,7 @@ export async function moveOptionsOf(
 }
 
 async function policiesOf({ kinds = [], policy }: SaveRequest): Promise<KindPolicy[]> {
-  if (policy && kinds.length > 0) throw invalid('the kinds are named by a policy or by themselves, and not by both');
+  if (policy && kinds.length > 0) throw invalid('give either kinds or a policy, not both');
   if (policy) return (await loadPolicyReader()).readStatePolicy(policy);
   return kinds.map((kind) => ({ kind }));
 }

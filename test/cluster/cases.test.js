@@ -279,7 +279,7 @@ const CASES = {
       expect.stringMatching(/^create Job\/migrate-/),
     ]);
     const unnamed = { apiVersion: 'v1', kind: 'Secret', metadata: { generateName: 'token-' } };
-    expect(await t.refused([unnamed])).toContain('a name is needed');
+    expect(await t.refused([unnamed])).toContain('needs metadata.name');
   },
 
   async 'terminating-namespace'(t, { one, other }) {

@@ -23,7 +23,7 @@ describe.concurrent('the command line', () => {
     });
     expect([ok(result), result.stderr]).toEqual([
       expect.stringContaining('3 created'),
-      expect.stringContaining('more/values.yaml: passed over'),
+      expect.stringContaining('more/values.yaml: skipped'),
     ]);
   });
 

@@ -224,6 +224,6 @@ export default defineDecorator({
     await op.parent('p', frozen('red'));
     await eventually(() => op.writes().filter((write) => write === 'PUT configmaps/frozen').length > 10, 30_000);
     expect(syncError(await op.widget('p'))).toContain('immutable');
-    expect(running.output()).not.toContain('in a loop');
+    expect(running.output()).not.toContain('keeps being rewritten');
   });
 });

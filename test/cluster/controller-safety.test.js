@@ -123,10 +123,10 @@ describe.concurrent('a controller', () => {
       await op.until('ConfigMap', 'honest', ({ data }) => data.step === `${step}`);
     }
     for (const problems of [
-      /stamped.*loop over data.time/,
-      /loop over status.time/,
-      /loop over its children's metadata.name/,
-      /salted.*loop over data.salt/,
+      /stamped.*rewritten at data.time/,
+      /rewritten at status.time/,
+      /rewritten at its children's metadata.name/,
+      /salted.*rewritten at data.salt/,
     ])
       await running.logged('sync failed', { problems });
     op.t.relay.reset();
@@ -165,11 +165,11 @@ describe.concurrent('a controller', () => {
       [send(200, ''), /did not answer with JSON/],
       [send(200, 'planted-marker'), /did not answer with JSON$/],
       [() => null, /must be a map, but is empty/],
-      [() => ({ error: 'oops' }), /fields that mean nothing here: error/],
+      [() => ({ error: 'oops' }), /unknown fields: error/],
       [() => ({ children: {} }), /children must be a list/],
       [() => ({ children: [null] }), /children\[0\] is empty/],
       [() => ({ children: [{ kind: 'Secret' }] }), /has no apiVersion/],
-      [() => ({ children: [{ ...secret('login', {}), kind: 'Secrett' }] }), /not among the controller's kinds/],
+      [() => ({ children: [{ ...secret('login', {}), kind: 'Secrett' }] }), /not one of the controller's child kinds/],
       [() => ({ children: [secret('login', {}, { namespace: 'default' })] }), /outside its namespace/],
       [send(200, `{"status":${'['.repeat(50_000)}${']'.repeat(50_000)}}`), /nested more than|JSON/],
       [send(200, Buffer.alloc(33 << 20, ' ')), /larger than the limit/],

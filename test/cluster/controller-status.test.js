@@ -36,7 +36,7 @@ describe.concurrent('a write that the server refuses', () => {
     const parent = await op.widget('red');
     expect([parent.status.observedGeneration, readyOf(parent)]).toEqual([2, 'True Done']);
     expect(conditionIn(parent, 'SyncError').message).toContain('cannot change roleRef');
-    expect(running.output()).not.toContain('in a loop');
+    expect(running.output()).not.toContain('keeps being rewritten');
     expect(await t.status()).toMatchObject({ code: 1, stdout: expect.stringContaining('cannot change roleRef') });
 
     ok(await t.apply(tenant('admin'), '--wait'));

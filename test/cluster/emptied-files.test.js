@@ -27,7 +27,9 @@ describe.concurrent('a file that has lost its objects', () => {
     expect(t.relay.writes()).toEqual([]);
 
     t.write({ 'app/more/b.yaml': '\n' });
-    expect(await t.refused('app', '--no-prune')).toContain(`holds no object, but held 1 member: ConfigMap ${t.ns}/b`);
+    expect(await t.refused('app', '--no-prune')).toContain(
+      `holds no object, but earlier declared 1 object of the app: ConfigMap ${t.ns}/b`,
+    );
     const sync = await startService(context, t, [`sync -a app -n ${t.ns} -f app`]);
     await sync.logged('source refused', { problems: /b\.yaml/ });
     await sync.stop();

@@ -244,7 +244,9 @@ describe.concurrent('a fleet', () => {
     const sample = sampleJson(context, 'fleet-plan-v1.json');
     expect([...openFleetPlan(sample, 'plan.json').keys()]).toEqual(['eu', 'us']);
     f.t.write({ 'newer.json': { ...sample, apiVersion: 'trueup.dev/v2' } });
-    expect((await f.t.trueup('apply --plan newer.json')).stderr).toContain('newer than this trueup reads');
+    expect((await f.t.trueup('apply --plan newer.json')).stderr).toContain(
+      'newer than this release of trueup can read',
+    );
     f.written();
     f.declare([settings('pink')], { overrides: [paint(['c'], 'red')] });
     expect([(await f.t.trueup('apply --plan plan.json')).code, f.written()]).toEqual([2, []]);

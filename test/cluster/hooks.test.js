@@ -172,7 +172,7 @@ describe.concurrent('hooks', () => {
   test('replace only what is theirs, spare data, and can be skipped', async (context) => {
     const t = await fixture(context);
     await t.kubectl('create configmap taken');
-    expect(await t.refused([settings('1'), configMap('taken', {}, hook('pre-apply'))])).toContain('is no hook');
+    expect(await t.refused([settings('1'), configMap('taken', {}, hook('pre-apply'))])).toContain('is not a hook');
     expect(await t.refused([settings('1'), job('bad', { parallelism: -1 }, hook('post-apply'))])).toContain(
       'parallelism',
     );

@@ -156,7 +156,7 @@ describe.concurrent('configuration', () => {
     expect((await t.plan(using('b', 'crash-loop'))).details['ConfigMap/a']).toMatchObject({
       action: 'keep',
       code: 'InUse',
-      notes: ['it is needed until the present Pods of Deployment web are gone'],
+      notes: ['it is needed until the current Pods of Deployment web are gone'],
     });
     const { actions } = await t.converge(using('c'), '--wait');
     expect([actions.filter((action) => action.startsWith('delete Config')), await names(t)]).toEqual([

@@ -72,7 +72,7 @@ describe.concurrent('a saved plan', () => {
     );
     expect(await t.refused(version('2'), '--plan plan.json --no-prune')).toContain('cannot be narrowed');
     t.write({ 'newer.json': { ...sampleJson(context, 'plan-v1.json'), apiVersion: 'trueup.dev/v2' } });
-    expect(await t.refused(version('2'), '--plan newer.json')).toContain('newer than this trueup reads');
+    expect(await t.refused(version('2'), '--plan newer.json')).toContain('newer than this release of trueup can read');
     expect(openPlan(sampleJson(context, 'plan-v1.json'), 'plan.json')).toMatchObject({
       app: 'stored',
       options: { prune: true },

@@ -37,7 +37,7 @@ describe.concurrent('an App', () => {
     expect(status).toMatchObject({
       commit: first,
       attemptedCommit: first,
-      message: 'The app is in step, with 3 objects ready.',
+      message: 'The app is in sync, with 3 objects ready.',
     });
     expect(conditionsOf(status)).toBe('Ready=True Reconciling=False Stalled=False');
     expect(ok(await on(t, 'status'))).toContain(
@@ -348,7 +348,7 @@ describe.concurrent('an App', () => {
       { namespace: t.ns, name: 'clusters' },
       { stringData: { kubeconfig: JSON.stringify(kubeconfig(token)) } },
     );
-    await t.until('shop', 'Deployed', { commit, message: 'All 2 clusters are in step, and ready.' });
+    await t.until('shop', 'Deployed', { commit, message: 'All 2 clusters are in sync, and ready.' });
     await paint(t, 'indigo', 'params');
     await Promise.all([becomes(t, 'indigo', 'settings', east), becomes(t, 'indigo', 'settings', west)]);
     await paint(t, 'edited', 'settings', west);

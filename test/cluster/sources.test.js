@@ -59,7 +59,7 @@ describe.concurrent('Kustomize', () => {
       'registry.example/db:17',
     );
     expect((await t.trueup(['render -k', example('yaml')])).stderr).toContain('is not a folder with a kustomization');
-    expect(await t.refused(dirname(example('kustomize/base')))).toContain('makes its folder a source of its own');
+    expect(await t.refused(dirname(example('kustomize/base')))).toContain('makes its folder a separate source');
   });
 });
 
@@ -107,7 +107,9 @@ describe.runIf(has('helm')).concurrent('Helm', () => {
     const [{ data }] = await rendered(t, '-f chart --set a.z=set --values one.yaml --values two.yaml');
     expect(data.all).toBe('map[own:chart v:two x:one z:set]');
     expect(await t.refused('chart', '--values list.yaml')).toContain('list.yaml: must hold one map of parameters');
-    expect(await t.refused('chart', '-f one.yaml')).toContain("a chart's values go after --values");
+    expect(await t.refused('chart', '-f one.yaml')).toContain(
+      "if this file holds a chart's values, pass it with --values",
+    );
   });
 
   test('values arrive whole, at any length and with any character', async (context) => {

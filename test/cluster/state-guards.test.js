@@ -107,7 +107,7 @@ test('a journal that is damaged, or too new, is refused and left as it is', asyn
   for (const [journal, error] of [
     ['{"format":1,', "the move's journal, the Secret trueup.cp.move, cannot be read"],
     ['{"format":1,"phase":"moved"}', 'cannot be read'],
-    ['{"format":3}', 'newer than this trueup reads'],
+    ['{"format":3}', 'newer than this release of trueup can read'],
   ]) {
     const before = await s.put({ ...secret('trueup.cp.move', { journal }), type: 'trueup.dev/move' });
     expect((await s.move('--abort')).stderr).toContain(error);

@@ -87,7 +87,9 @@ describe.concurrent('after a move', () => {
   test('an abort looks where the objects went, and refuses if they have gone further', async (context) => {
     const s = await moved(context);
     const elsewhere = `${s.other}-2`;
-    expect((await s.move('--abort --destination-gone --to-namespace', elsewhere)).stderr).toContain('was begun to');
+    expect((await s.move('--abort --destination-gone --to-namespace', elsewhere)).stderr).toContain(
+      'was started with another destination',
+    );
     ok(
       await s.state(
         'move',
@@ -202,7 +204,7 @@ describe.concurrent('a move', () => {
     await Promise.all([s.widget('a', { id: 1 }, { labels: { go: 'yes' } }), s.widget('b', { id: 2 })]);
     ok(await s.save());
     const { stderr } = await s.move(s.policy({ ...RULE, selector: { matchLabels: { go: 'yes' } } }));
-    expect(stderr).toContain('is of other objects');
+    expect(stderr).toContain('holds other objects');
   });
   test('refuses a misspelt status field, and a kind whose pause it may not find out', async (context) => {
     const s = await stateFixture(context);
@@ -212,7 +214,9 @@ describe.concurrent('a move', () => {
     s.t.relay.reset();
     expect((await s.move(policy)).stderr).toContain("none of the policy's fields is in it");
     s.t.relay.intercept = ({ path }, { status }) => path.includes('/customresourcedefinitions/') && status(403);
-    expect((await s.move('--kind', s.kind)).stderr).toContain('says whether it can be paused, and may not be read');
+    expect((await s.move('--kind', s.kind)).stderr).toContain(
+      'says whether its objects can be paused, but you are not allowed to read that CRD',
+    );
     expect(s.t.relay.writes().filter(({ path }) => !path.includes('/leases'))).toEqual([]);
   });
 

@@ -57,7 +57,7 @@ describe.concurrent('state move', () => {
         .replace('"new"', '"sandbox"');
       await s.put({ ...secret('trueup.cp.move', { journal }), type: 'trueup.dev/move' });
       await s.widget('a', { id: 1 }, { annotations: { [PAUSE.annotation]: 'true', 'trueup.dev/moving': 'cp' } });
-      expect((await s.move('--abort')).stderr).toContain('was begun to the namespace shop of sandbox');
+      expect((await s.move('--abort')).stderr).toContain('another destination, the namespace shop of sandbox');
       ok(await s.move('--abort --destination-gone --to-namespace shop'));
       expect((await s.t.get(s.kind, 'a')).metadata.annotations).toBeUndefined();
     },

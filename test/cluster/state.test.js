@@ -241,7 +241,9 @@ describe.concurrent('a checkpoint', () => {
     expect([await names(s), await names(s, '--file', sample(`checkpoint-v${format}.gz`))]).toEqual([saved, saved]);
     writeFileSync(join(s.t.folder, 'newer.gz'), gzipSync('{"format":3}\n'));
     await s.widget('a');
-    expect((await s.save('--file newer.gz --plaintext --start-over')).stderr).toContain('newer than this trueup reads');
+    expect((await s.save('--file newer.gz --plaintext --start-over')).stderr).toContain(
+      'newer than this release of trueup can read',
+    );
   });
 });
 

@@ -213,7 +213,7 @@ test.concurrent('a sync that may not use a kind is unready and says why, but is 
     expect((await sync.probe('/healthz')).status).toBe(200);
   };
 
-  await isUnreadyOver(/cannot stand for leader: not for you/);
+  await isUnreadyOver(/cannot take part in leader election: not for you/);
   t.relay.intercept = undefined;
   await sync.ready();
 

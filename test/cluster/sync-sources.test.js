@@ -42,7 +42,9 @@ describe.concurrent('sync from files', () => {
     await turns(t, 'a-3', 'teal');
 
     t.write({ 'app/b.yaml': '' });
-    await sync.logged('source refused', { problems: /b.yaml.*holds no object, but held 1 member/ });
+    await sync.logged('source refused', {
+      problems: /b.yaml.*holds no object, but earlier declared 1 object of the app/,
+    });
     if (process.platform === 'linux') {
       const file = openSync(join(t.folder, 'app/b.yaml'), 'w');
       writeSync(file, asText(configMap('b-1')));

@@ -98,7 +98,7 @@ describe.concurrent('sync', () => {
     await sync.ready();
     await atRest(t.relay, 400);
     const other = await t.apply([configMap('a', { colour: 'red' }), secret('stray', { a: 'b' })]);
-    expect(other.stderr).toContain('`trueup pause` holds it');
+    expect(other.stderr).toContain('`trueup pause` pauses the sync');
     await sync.logged('pruned', { object: `Secret ${t.ns}/stray` });
     expect(await colour('a')).toBe('teal');
 

@@ -35,7 +35,7 @@ describe.runIf(has('jsonnet', 'helm', 'kustomize', 'sops', 'age-keygen')).concur
     t.write({ 'app/a.jsonnet': 'import "b.libsonnet"', 'app/b.libsonnet': `${MAP} function(name) map(name)` });
     expect((await t.converge('app', '--set name=a')).actions).toEqual(['create ConfigMap/a']);
     t.write({ 'app/b.yaml': configMap('b') });
-    expect(await t.refused('app')).toContain('Jsonnet is passed over in a folder that has YAML or JSON');
+    expect(await t.refused('app')).toContain('Jsonnet is skipped in a folder that has YAML or JSON');
     expect((await t.plan('app', '-f app/a.jsonnet --set name=a')).actions).toEqual(['create ConfigMap/b']);
   });
 

@@ -252,6 +252,6 @@ export function testSharedUi(s, provider) {
     await t.client.patch(SECRETS, body.metadata, { data: { key: btoa('short') } });
     await expect(ensureSessionKey(t.client, t.ns)).rejects.toThrow('has no key of 32 bytes');
     await t.client.patch(SECRETS, body.metadata, { metadata: { annotations: { 'trueup.dev/format': '2' } } });
-    await expect(ensureSessionKey(t.client, t.ns)).rejects.toThrow('newer than this trueup reads');
+    await expect(ensureSessionKey(t.client, t.ns)).rejects.toThrow('newer than this release of trueup can read');
   });
 }

@@ -118,8 +118,8 @@ describe.concurrent('--wait', () => {
     );
     expect(ok(paused)).toContain('everything else is ready');
     for (const state of ['paused', 'suspended', 'it gets a volume'])
-      expect(paused.stderr).toContain(`since it is at rest: ${state}`);
-    expect(ok(await t.status())).toMatch(/Deployment \S+ +at rest +paused[^]*2 of 5 objects ready, 3 at rest/);
+      expect(paused.stderr).toContain(`since it is suspended: ${state}`);
+    expect(ok(await t.status())).toMatch(/Deployment \S+ +suspended +paused[^]*2 of 5 objects ready, 3 suspended/);
     expect(JSON.parse(ok(await t.trueup(['list -o json -n', t.ns]))).apps[0].health).toBe('suspended');
     expect((await t.get('Service', 'web')).status.loadBalancer.ingress[0].ip).toMatch(/^127\./);
 

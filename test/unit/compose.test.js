@@ -120,7 +120,7 @@ test.each([
 test('an unknown or repeated field is refused only in strict mode', () => {
   const answer = { children: null, extra: 1 };
   expect(parseHookResponse(answer, 'CompositeController', false).children).toEqual([]);
-  expect(() => parseHookResponse(answer, 'CompositeController', true)).toThrow('mean nothing here');
+  expect(() => parseHookResponse(answer, 'CompositeController', true)).toThrow('has unknown fields');
   expect(['{"a":1,"b":{"a":"\\"a\\":"},"c":"a"}', '{"a":[],"\\u0061":2}'].map(repeatedField)).toEqual([undefined, 'a']);
 });
 

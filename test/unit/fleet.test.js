@@ -239,7 +239,7 @@ describe('overrides', () => {
     [{ merge: { metadata: { annotations: { 'trueup.dev/app': 'x' } } } }, 'may not change metadata.annotations'],
     [{ merge: { metadata: null } }, 'leaves no Kubernetes object'],
     [patch('replace', '/data/nothing', 1), 'there is nothing at that path'],
-    [patch('test', '/stringData/key', 'other'), 'the value is another'],
+    [patch('test', '/stringData/key', 'other'), 'the value is different'],
     [patch('add', '/__proto__/polluted', 1), 'fails at jsonPatch[0]'],
   ])('refuses %j', (rule, message) => {
     const outcome = override(secret('key', { key: 'MARKER' }), rule);

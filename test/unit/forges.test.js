@@ -189,7 +189,7 @@ describe('forges', () => {
     await client.setStatus(A, { state: 'pending' });
     await expect(client.setStatus(A, { state: 'success' })).rejects.toThrow(/answers with HTTP 400$/);
     await expect(clientOf('github', (await startReceiver(context)).url).pullRequests()).rejects.toThrow(
-      /\/pulls does not answer as github does$/,
+      /\/pulls does not answer like the API of github$/,
     );
   });
 });

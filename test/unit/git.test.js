@@ -104,7 +104,7 @@ describe('a range of versions', () => {
     ['^4', 'no tag in that range its newest are v2.0.0, v1.4.0-rc.1, 1.3.0'],
     ['1.x', 'no such branch or tag a range of versions has an operator or a star'],
     ['1.2.0', 'no such branch or tag'],
-    ['3f9c2a7e', 'no such branch or tag a commit is given in full'],
+    ['3f9c2a7e', 'no such branch or tag a commit must be given as its full SHA'],
     ...['main~1', 'HEAD^', 'feature/*', '^', '', '-1 2'].map((ref) => [ref, 'is not a branch, a tag or a commit']),
   ])('%s gives %s', async ([ref, result]) => {
     expect(await resolved(ref).then(({ name }) => name, failure)).toContain(result);

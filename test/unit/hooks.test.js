@@ -35,7 +35,7 @@ test.for([
 });
 
 test.for([{ [HELM]: 'crd-install' }, { [HELM]: 'test,later' }, { [HELM]: 'test', 'trueup.dev/shared': 'true' }, {}])(
-  '%j is no hook',
+  '%j is not a hook',
   (given) => expect(hookSpecOf(annotatedWith(given))).toBeUndefined(),
 );
 
@@ -164,5 +164,5 @@ test("an app's record of its hooks and charts is read, and a newer one refused",
     lookups: [{ kind: 'ConfigMap', name: 'other' }],
     generated: { 0: [['data', 'token']] },
   });
-  expect(() => decodeReleases(Buffer.from('{"version":2}'))).toThrow('newer than this trueup reads');
+  expect(() => decodeReleases(Buffer.from('{"version":2}'))).toThrow('newer than this release of trueup can read');
 });

@@ -340,6 +340,6 @@ test("the hub's identity of format 1 opens, and a newer one is refused", (contex
   const secret = items.find(({ kind }) => kind === 'Secret');
   expect(decodeHubIdentity(secret).digestKey).toHaveLength(32);
   expect(() => decodeHubIdentity({ ...secret, metadata: { annotations: { 'trueup.dev/format': '2' } } })).toThrow(
-    'newer than this trueup reads',
+    'newer than this release of trueup can read',
   );
 });

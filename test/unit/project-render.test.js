@@ -201,7 +201,7 @@ describe('parameters', () => {
     };
     expect((await render(context, project, files, { environment: 'prod', set: ['a:tag=3'] })).warnings).toEqual([
       'web.mjs: reads the parameter host, which is not set, and its objects have the text "undefined"',
-      'trueup.yaml:1: the parameter tga (environment prod) is not used by any source that gets it; did you mean tag?',
+      'trueup.yaml:1: the parameter tga (environment prod) is not used by any source that receives it; did you mean tag?',
       expect.stringMatching(/^the parameter tag \(--set\) is not used.*substitute: true/),
     ]);
     expect((await render(context, project, files, { environment: 'prod', components: ['a'] })).warnings).toEqual([]);

@@ -31,7 +31,7 @@ test("a sandbox's settings are read, and newer ones refused", (context) => {
     ports: { api: 40_003 },
     isIdle: true,
   });
-  expect(() => openSettings('{"format": 2}', 'dev')).toThrow('newer than this trueup reads');
+  expect(() => openSettings('{"format": 2}', 'dev')).toThrow('newer than this release of trueup can read');
 });
 
 test("a controller, its revision and a child's record are read", async (context) => {

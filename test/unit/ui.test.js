@@ -77,7 +77,7 @@ test.for([
 ])('the Host %s of a site at %s', ([host, site, expected]) => {
   const find = () => siteOriginOf({ headers: { host }, socket: { localPort: 8080 } }, site && new URL(site));
   if (expected) expect(find()).toBe(expected);
-  else expect(find).toThrow('under no other name');
+  else expect(find).toThrow('is served only at');
 });
 
 test('a cookie opens only under its own name and key, and until it expires', () => {
@@ -114,7 +114,7 @@ test.for([
   ['SourceRefused', { health: 'degraded', healthReason: 'it crashes' }, 'trouble', 'The App says so.'],
   ['PruneHeld', undefined, 'waiting', 'A prune waits for permission.'],
   ['Progressing', undefined, 'busy', 'The App says so.'],
-  ['', undefined, 'waiting', 'No server has taken up this App yet.'],
+  ['', undefined, 'waiting', 'No server has reconciled this App yet.'],
 ])('an App that is %s, of an app with %j', ([reason, state, attention, message]) => {
   const said = reason === 'PruneHeld' ? 'A prune waits for `trueup allow-prune -a a -n n`.' : 'The App says so.';
   const status = reason ? { message: said, conditions: [{ type: 'Ready', reason }] } : undefined;

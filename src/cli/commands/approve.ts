@@ -28,8 +28,8 @@ export function approveCommand(
     if (wanted !== undefined && wanted !== id)
       throw new TrueupError({
         code: 'StalePlan',
-        message: `the plan that waits is ${id}, and not ${wanted}`,
-        hint: 'review that one with --dry-run',
+        message: `the plan that waits for approval is ${id}, not ${wanted}`,
+        hint: 'review the new plan with --dry-run',
       });
 
     const shown: Line[] = [

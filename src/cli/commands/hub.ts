@@ -54,7 +54,9 @@ export async function drainCommand(
   });
   for (const warning of warnings) session.warn(warning);
   session.report({ drained: isDrained });
-  session.print([[['bold', name], isDrained ? ' is drained.' : ' is drained of all that can leave it.']]);
+  session.print([
+    [['bold', name], isDrained ? ' is drained.' : ' is drained, except for the copies that cannot be moved.'],
+  ]);
   return isDrained ? 0 : 1;
 }
 
@@ -62,7 +64,7 @@ export async function uncordonCommand(session: Session, flags: ClusterFlags, [na
   session.begin('Membership', flags);
   const wasDrained = await uncordonCluster(session.clientOf(await session.connect(flags)), name);
   session.report({ cluster: name });
-  session.print([[['bold', name], wasDrained ? ' may have copies again.' : ' was not drained.']]);
+  session.print([[['bold', name], wasDrained ? ' can receive copies again.' : ' was not drained.']]);
   return 0;
 }
 

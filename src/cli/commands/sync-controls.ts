@@ -62,7 +62,8 @@ async function allowRemovalOfApps(session: Session, flags: AllowPruneFlags, name
   const objects = held.apps.map((app) => ({ ...refOf(appSet), kind: 'App', name: app }));
   const lines = await confirmPrune(session, flags, { count: held.count, objects });
   const answered = await allowAppSetPrune(client, appSet, held.id);
-  const message = 'no server has answered; the order holds for as long as the same Apps would go';
+  const message =
+    'no server has answered; the approval is stored, and stays valid while the same Apps are to be removed';
   if (!answered) session.warn({ code: 'NoSyncRunning', message });
   session.report({ appset: name, namespace, count: held.count, objects, answered });
   session.print(lines);
@@ -93,7 +94,7 @@ export function outputOf(
   lines: Line[],
   json: object = {},
 ): Awaited<ReturnType<ClusterTask>> {
-  const message = 'no sync has answered; the order holds for any that runs later';
+  const message = 'no sync has answered; the request is stored, and a sync that starts later will follow it';
   if (!isAcknowledged) session.warn({ code: 'NoSyncRunning', cluster, message });
   return { lines, json: { ...json, answered: isAcknowledged } };
 }

@@ -11,12 +11,12 @@ export const app: Hints = {
     hint: hint && 'leave the flag out',
   }),
   EmptiedCluster: ({ cluster, clusters = [cluster] }) => ({
-    hint: `if that is meant, pass ${clusters.map((name) => `--remove-from ${name}`).join(' ')}`,
+    hint: `if this is intended, pass ${clusters.map((name) => `--remove-from ${name}`).join(' ')}`,
   }),
-  FleetIncomplete: '--skip-unreachable goes on with the other clusters',
-  LeftInRemovedCluster: 'delete it there by itself, with -a and --context',
+  FleetIncomplete: 'pass --skip-unreachable to continue with the other clusters',
+  LeftInRemovedCluster: 'delete the app from that cluster separately, with -a and --context',
   NoApp: passOr('-a NAME'),
-  NoClusterSelected: 'pick among them with --cluster',
+  NoClusterSelected: 'select a cluster with --cluster instead of --context',
   NoEnvironment: ({ hint }) => ({ hint: `pass -e with ${hint}` }),
   NoSource: passOr('-f PATH'),
   NotAFleet: ({ message, hint }) => ({
@@ -39,8 +39,10 @@ export const app: Hints = {
   }),
   RemovedCluster: ({ cluster, hint }) => ({
     hint: hint
-      ? `if it is gone for good, pass --forget ${cluster}`
-      : `--remove-from ${cluster} deletes it there; --forget ${cluster} leaves it`,
+      ? `if the cluster no longer exists, pass --forget ${cluster}`
+      : `--remove-from ${cluster} deletes the app there; --forget ${cluster} leaves the app and stops this warning`,
   }),
-  RenderedOffline: ({ hint }) => ({ hint: `${hint ? `${hint}; ` : ''}--offline does so without trying` }),
+  RenderedOffline: ({ hint }) => ({
+    hint: `${hint ? `${hint}; ` : ''}pass --offline to render without contacting the cluster`,
+  }),
 };

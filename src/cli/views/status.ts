@@ -30,7 +30,7 @@ export function statusLines({ objects = [], lastRun = 'running', revision, rolle
   const drifted = objects.filter((member) => member.drift && !member.protected).length;
   const protectedCount = objects.filter((member) => member.protected).length;
   const agreement = sync?.differsFromSource ? 'but not as the source declares' : 'no drift';
-  const summary = `${ready} of ${plural(desired.length, 'object')} ready, ${resting > 0 ? `${resting} at rest, ` : ''}${drifted > 0 ? `${drifted} drifted` : agreement}${protectedCount > 0 ? `, ${protectedCount} protected` : ''}.`;
+  const summary = `${ready} of ${plural(desired.length, 'object')} ready, ${resting > 0 ? `${resting} suspended, ` : ''}${drifted > 0 ? `${drifted} drifted` : agreement}${protectedCount > 0 ? `, ${protectedCount} protected` : ''}.`;
   const lines = table(branches(objects, ''));
   lines.push([
     ['bold', summary],
@@ -55,8 +55,9 @@ function syncLines(sync: NonNullable<AppStatus['sync']>): Line[] {
     [`Sync (${dead ? 'dead' : state}) from ${source}${commit ? `, at commit ${commit}` : ''}${runner}.`],
   ];
   if (dead) lines.push([['red', `The sync is not running: ${describeDeath(dead)}.`]]);
-  if (unconfirmed) lines.push([['yellow', `That is what it last published, and cannot be confirmed: ${unconfirmed}.`]]);
-  if (paused) lines.push(noticeLine(`Paused since ${paused}`, '`trueup resume` ends that'));
+  if (unconfirmed)
+    lines.push([['yellow', `This is the sync's last published status, which cannot be confirmed: ${unconfirmed}.`]]);
+  if (paused) lines.push(noticeLine(`Paused since ${paused}`, '`trueup resume` ends the pause'));
   if (sync.differsFromSource) lines.push([['yellow', describeDifference(sync)]]);
   if (state === 'stopped') return lines;
   const held = heldPrune && `A prune of ${plural(heldPrune.count, 'object')} is held back`;
@@ -96,7 +97,7 @@ function branches(nodes: readonly ObjectStatus[], indent: string): Span[][] {
     ];
     const row: Span[] = [
       `${indent}${isLast ? '└─' : '├─'} ${name}`,
-      suspended ? ['yellow', 'at rest'] : [STATE_STYLES[state], state],
+      suspended ? ['yellow', 'suspended'] : [STATE_STYLES[state], state],
       [drift ? 'magenta' : 'dim', details.filter(Boolean).join('; ')],
     ];
     return [row, ...branches(children, `${indent}${isLast ? '   ' : '│  '}`)];

@@ -38,5 +38,9 @@ export async function removeConfiguration(
 }
 
 function kept(object: KubeObject, { code, message }: { code: string; message: string }): TrueupError {
-  return new TrueupError({ code, object: refOf(object), message: `is out of date, and is left so, since ${message}` });
+  return new TrueupError({
+    code,
+    object: refOf(object),
+    message: `is out of date, but is not updated, since ${message}`,
+  });
 }

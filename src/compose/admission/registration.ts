@@ -110,7 +110,7 @@ export class Registration {
       throw new TrueupError({
         code: 'AlreadyOwned',
         message: `another process has taken over the webhook configurations ${this.#options.name}`,
-        hint: 'stop it, or if it is gone, restart this one',
+        hint: 'stop the other process; if it has already stopped, restart this process',
       });
   }
 
@@ -132,7 +132,7 @@ export class Registration {
     if (namespaced || !this.#options.namespace) return plural;
     throw new NotServedError({
       code: 'ClusterScopedKind',
-      message: `${kind} is cluster-scoped, so it is out of reach`,
+      message: `${kind} is cluster-scoped, so a process that is limited to one namespace cannot use it`,
     });
   }
 

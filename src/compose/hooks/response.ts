@@ -107,7 +107,7 @@ function parse<Schema extends z.ZodObject>(
   const unknown = keys.filter((key) => !Object.hasOwn(schema.shape, key));
   // Even in loose mode, a response such as {"error": …} must not be taken to mean that no child is wanted.
   if (unknown.length > 0 && (isStrict || unknown.length === keys.length))
-    throw refusal(path, 'has fields that mean nothing here', unknown.join(', '));
+    throw refusal(path, 'has unknown fields', unknown.join(', '));
   const { data, error } = schema.safeParse(value, {
     error: (issue) => (issue.code === 'invalid_type' ? wrongType(issue.expected, issue.input) : undefined),
   });

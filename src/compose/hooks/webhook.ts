@@ -110,7 +110,8 @@ export class Webhook implements ControllerHook<SyncRequest>, CustomizeHook {
       throw new HookError('InvalidHookResponse', `${this.#title} did not answer with JSON`);
     }
     const repeated = this.isStrict ? repeatedField(text) : undefined;
-    if (repeated) throw new HookError('InvalidHookResponse', `${this.#title} answered with a field twice`, repeated);
+    if (repeated)
+      throw new HookError('InvalidHookResponse', `${this.#title} answered with a duplicate field`, repeated);
     return response;
   }
 

@@ -107,7 +107,7 @@ function dataLossResources(controller: KubeObject, children: readonly KindRule[]
   if (unknown === undefined) return listed;
   throw invalidController(`${ALLOW_DATA_LOSS_ANNOTATION} names ${unknown}, which is not one of its child resources`, {
     ...placeIn(controller, ['metadata', 'annotations', ALLOW_DATA_LOSS_ANNOTATION]),
-    hint: `list some of these, between commas: ${known.join(', ')}`,
+    hint: `use a comma-separated list of: ${known.join(', ')}`,
   });
 }
 

@@ -199,7 +199,7 @@ export class ChildReconciler {
     nameConflicts.push(key);
     throw new TrueupError({
       code: 'AlreadyOwned',
-      message: `cannot be created, since one of that name exists and belongs to ${owner ?? 'something else'}`,
+      message: `cannot be created, since an object with that name exists and belongs to ${owner ?? 'something else'}`,
     });
   }
 

@@ -83,7 +83,7 @@ export function desiredChildren(
     const ref = refOf(object);
     const refuse = (message: string): number =>
       unownable.push({ code: 'InvalidHookResponse', object: ref, message: `is not created, since ${message}` });
-    if (!rule) refuse(`${child.kind} in ${child.apiVersion} is not among the controller's kinds of child`);
+    if (!rule) refuse(`${child.kind} in ${child.apiVersion} is not one of the controller's child kinds`);
     else if (parentNamespace && ref.namespace !== parentNamespace)
       refuse(`a parent can own nothing outside its namespace`);
     else if (rule.resource.namespaced && !ref.namespace) refuse('it needs a namespace');

@@ -105,8 +105,8 @@ export class HotLoopDetector {
     this.#sync.rawProblems.push({
       code: 'HotLoop',
       ...(object && { object }),
-      message: `is in a loop over ${listSome(repeated.fields)}, so its writes are slowed down`,
-      hint: 'the hook gives another value each time, or another controller changes it back',
+      message: `keeps being rewritten at ${listSome(repeated.fields)}, so its writes are slowed down`,
+      hint: 'either the hook returns a different value each time, or another controller changes the value back',
     });
     return undefined;
   }

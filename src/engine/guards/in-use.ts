@@ -43,7 +43,7 @@ export async function neededByPods(
   await Promise.all(searches);
   const reasonFor = (members: Set<string>): SkipReason => {
     const names = [...members].map(parseRefKey).map(({ kind, name }) => `${kind} ${name}`);
-    return { code: 'InUse', message: `it is needed until the present Pods of ${listSome(names.sort())} are gone` };
+    return { code: 'InUse', message: `it is needed until the current Pods of ${listSome(names.sort())} are gone` };
   };
   return new Map([...users].map(([key, members]) => [key, reasonFor(members)]));
 }

@@ -23,7 +23,7 @@ export function checkProtectable(protectable: Policy['protectable']): void {
   if (malformed !== undefined)
     throw new TrueupError({
       code: 'InvalidArgument',
-      message: `"${malformed}" cannot be protectable`,
+      message: `"${malformed}" is not a valid entry in the list of protectable objects`,
       hint: 'write KIND or KIND/NAME',
     });
 }

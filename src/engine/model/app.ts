@@ -43,6 +43,6 @@ export function appNotFound({ name, namespace }: App): AppNotFoundError {
   return new AppNotFoundError({
     code: 'AppNotFound',
     message: `there is no app "${name}" in the namespace "${namespace}"`,
-    hint: '`trueup list` shows the apps; if its parent Secret was lost, a sweep finds its objects',
+    hint: "`trueup list` shows the apps; if the app's parent Secret was deleted, a sweep finds the app's objects by their label",
   });
 }

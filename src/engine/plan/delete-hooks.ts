@@ -41,7 +41,7 @@ export function deletedComponents(
     const livesOn = moved.some(
       (kind) => kind === 'PersistentVolumeClaim' || podTemplatePath(kind) || isAmong(declared),
     );
-    const message = 'is a delete hook, and is skipped, since its component lives on in another';
+    const message = "is a delete hook, and is skipped, since its component's objects have moved to another component";
     for (const { desired } of livesOn ? own : []) warn(problemAt(desired, [], 'HookSkipped', message));
     return !livesOn;
   });

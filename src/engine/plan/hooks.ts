@@ -128,7 +128,7 @@ export async function planDeletion(
 export async function storedHooks(client: Client, context: ResolveContext, { hooks }: HookProgress): Promise<Hook[]> {
   const objects = (await readAttachment(client, context.app, hooks)) as KubeObject[] | undefined;
   if (objects) return resolveHooks(prepare(objects).objects as PreparedObject[], context).hooks;
-  const hint = 'a changed hook stores them again, and a delete can skip its hooks';
+  const hint = 'apply a change to any hook to store the hooks again, or delete the app without hooks';
   throw new TrueupError({ code: 'DamagedData', message: "a Secret with the app's hooks is damaged or missing", hint });
 }
 

@@ -42,7 +42,12 @@ export class Plan {
     ];
     for (const name of created.toReversed()) {
       const object = { group: '', kind: 'Namespace', namespace: '', name };
-      changes.unshift({ action: 'create', object, fields: [], notes: ['it does not become a member of the app'] });
+      changes.unshift({
+        action: 'create',
+        object,
+        fields: [],
+        notes: ['it does not become part of the app, so it is never pruned'],
+      });
     }
     this.#data = data;
     this.#context = context;

@@ -48,7 +48,12 @@ export async function planRemovals(
     const { code, message } = reasons.get(candidate.key) ?? needed.get(candidate.key) ?? {};
     if (!code) return { ...candidate, action: 'delete' };
     if (code === 'InUse' && waits)
-      return { ...candidate, action: 'delete', reason: `it goes after the wait, since ${message}`, followsWait: true };
+      return {
+        ...candidate,
+        action: 'delete',
+        reason: `it is pruned after the wait for readiness, since ${message}`,
+        followsWait: true,
+      };
     // No later run could delete it either, so it need not keep the app alive.
     if (operation === 'delete' && code !== 'DataLoss')
       return { ...candidate, action: 'release', reason: `kept, since ${message}`, code };

@@ -41,7 +41,7 @@ export function planRenders({ stored, renders, restored = {}, isDeclared, adopti
     const current = stored[key];
     if (current?.id !== id && basis !== stateOfRender(current) && render.dependsOnBasis) {
       const message = `another run has changed the release ${release} since its chart was rendered`;
-      problems.push({ code: 'StaleRender', message, hint: 'render it again, by running the command again' });
+      problems.push({ code: 'StaleRender', message, hint: 'run the command again to render the chart again' });
     }
     const revision = Math.max(record.revision, current?.revision ?? 0);
     const entry = current?.id === id ? current : successor(key, { id, pieces: 0, revision, isNew: true });
@@ -76,6 +76,6 @@ function rotationWarnings(desired: DesiredObject, paths: readonly string[], stor
   const { key = '', id } = desired.origin?.render ?? {};
   // From the stored render, the change only repairs drift.
   if (paths.length === 0 || desired.kind !== 'Secret' || stored[key]?.id === id) return [];
-  const message = `the chart generates ${listSome(paths)} anew at each upgrade, so the old value is lost`;
-  return [problemAt(desired, [], 'ValueRotates', message, "to keep it, set it in the chart's values")];
+  const message = `the chart generates ${listSome(paths)} again at each upgrade, so the old value is lost`;
+  return [problemAt(desired, [], 'ValueRotates', message, "to keep the value, set it in the chart's values")];
 }

@@ -69,7 +69,7 @@ export function savedPlanFilter(saved: PlanFingerprint): PlanFilter {
   return (data) => {
     const { source, touches } = fingerprintOf(data, saved.salt);
     if (source === saved.source) return onlyReviewed(data, touches, saved.touches, 'saved');
-    const message = "the source has changed since the plan was saved, or the app's parent Secret has been made anew";
+    const message = "the source has changed since the plan was saved, or the app's parent Secret has been recreated";
     return { ...data, problems: [{ code: 'StalePlan', message, hint: HINTS.saved }] };
   };
 }

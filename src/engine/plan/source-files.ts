@@ -57,9 +57,12 @@ export function emptiedFileProblems(
   );
   return emptyFiles.flatMap(({ file, isData }) => {
     const held = names.get(file)?.fitting.flatMap((name) => byFile.get(name) ?? []) ?? [];
-    const problem = { code: 'InvalidSource', file, hint: 'restore the file, or delete it in order to prune' };
+    const problem = { code: 'InvalidSource', file, hint: 'restore the file, or delete the file to prune its objects' };
     if (held.length > 0)
-      return { ...problem, message: `holds no object, but held ${plural(held.length, 'member')}: ${describe(held)}` };
+      return {
+        ...problem,
+        message: `holds no object, but earlier declared ${plural(held.length, 'object')} of the app: ${describe(held)}`,
+      };
     const [earlier] = isData
       ? []
       : (names.get(file)?.fitting.flatMap((name) => vanished.get(withoutVersion(name)) ?? []) ?? []);
@@ -122,8 +125,8 @@ export function emptiedInputProblems(
 
 function emptied({ file, hint }: RendererInput, message: string): Problem {
   const wayOut = file.endsWith('/')
-    ? 'if that is meant, remove the folder, or leave a .gitkeep in it'
-    : 'if that is meant, remove the file and what refers to it, or leave a comment in it';
+    ? 'if this is intended, remove the folder, or leave a .gitkeep in it'
+    : 'if this is intended, remove the file and what refers to it, or leave a comment in it';
   return { code: 'InvalidSource', file, message, hint: hint ?? wayOut };
 }
 

@@ -100,7 +100,7 @@ export async function departureWarnings(
 export function lostParentWarnings(found: Iterable<LiveObject>, app: App): Problem[] {
   const isMember = ({ resource, object }: LiveObject): boolean =>
     resource.kind !== 'Namespace' && isApplySetMember(object.metadata, app, undefined);
-  const message = 'the app has members, but its parent Secret is gone';
-  const hint = 'a sweep finds members of kinds that are no longer declared';
+  const message = 'the app has objects in the cluster, but its parent Secret is gone';
+  const hint = "a sweep also finds the app's objects of kinds that the source no longer declares";
   return [...found].some(isMember) ? [{ code: 'ParentLost', message, hint }] : [];
 }

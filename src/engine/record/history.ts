@@ -134,7 +134,7 @@ export function decodeIndex(bytes: Buffer | undefined): readonly StoredRevision[
   throw new TrueupError({
     code: 'DamagedData',
     message: "the app's history is damaged",
-    hint: 'to go on without it, remove the key "history" from the parent Secret',
+    hint: 'to continue without it, remove the key "history" from the parent Secret',
   });
 }
 

@@ -244,7 +244,7 @@ function checkIsOurs(secret: KubeObject, app: App): void {
     message:
       tool && tool !== 'trueup'
         ? `is the parent of an ApplySet that ${tool} manages`
-        : "has the name of the app's parent, but trueup did not make it for this app",
+        : "has the name of the app's parent Secret, but trueup did not make it for this app",
     hint: 'choose another name for the app',
   });
 }

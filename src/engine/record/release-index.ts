@@ -87,7 +87,7 @@ export function decodeReleases(bytes: Buffer | undefined): ReleaseIndex {
   throw new TrueupError({
     code: 'DamagedData',
     message: "the record of the app's hooks and charts is damaged",
-    hint: 'to go on without it, remove the key "releases" from the parent Secret; the hooks of an upgrade then run',
+    hint: 'to continue without it, remove the key "releases" from the parent Secret; the hooks of an upgrade then run',
   });
 }
 

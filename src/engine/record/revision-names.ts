@@ -40,5 +40,5 @@ export function noSuchRevision(revisions: readonly StoredRevision[], wanted: num
   if (revisions.some((revision) => startsCommit(wanted, recordedCommit(revision)?.id)))
     return `commit ${wanted} was applied only with uncommitted changes`;
   const mayBeCommit = typeof wanted === 'string' && /^[\da-f]{7,}$/.test(wanted);
-  return `there is no revision ${wanted}${mayBeCommit ? '; a commit has one only if it changed the app' : ''}`;
+  return `there is no revision ${wanted}${mayBeCommit ? '; a commit has a revision only if it changed the app' : ''}`;
 }

@@ -53,7 +53,7 @@ export class HookApply implements Strategy<DesiredObject, HookStep> {
     if (this.#policy.adopt === 'always' || isContainer(desired.kind) || isOurs(metadata, this.#app, undefined)) return;
     const owner = otherOwnerOf(metadata, this.#app);
     if (!owner && hookSpecOf(live)) return;
-    const message = `is a hook, and would replace an object that ${owner ? `belongs to ${owner}` : 'is no hook'}`;
+    const message = `is a hook, and would replace an object that ${owner ? `belongs to ${owner}` : 'is not a hook'}`;
     throw new AlreadyOwnedError(problemAt(desired, [], 'AlreadyOwned', message, 'allow adoption to take it over'));
   }
 

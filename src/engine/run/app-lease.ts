@@ -54,7 +54,7 @@ export class AppLease {
           throw new TrueupError({
             code: 'LeaseHeld',
             message: `another run, ${holder}, still holds the app's Lease`,
-            hint: 'wait for it, or allow more time',
+            hint: 'wait for the other run to finish, or allow more time',
           });
         if (holder !== announced) onHeld?.(holder);
         announced = holder;

@@ -176,7 +176,8 @@ export class Execution {
   async #pruneAfterWait(): Promise<void> {
     const late = new LatePrune(this.#phase, this.#prunePhase);
     if (!late.isDue) return;
-    if (!this.#options.wait) return late.keepAll('the run has not waited for the Pods that need it to go');
+    if (!this.#options.wait)
+      return late.keepAll('Pods still use it, and this run did not wait for them to be replaced');
     await this.#withLease(async () => {
       const finish = await late.prune(this.#writer, this.#options.host?.runner);
       if (finish) await this.#evenIfAborted(finish);
@@ -267,13 +268,13 @@ export class Execution {
     const record = await readSyncRecord(client, this.#data.app).catch(() => undefined);
     if (record?.status?.owner && this.#data.restoredRenders && !this.#options.revision?.undoes) return 'holds';
     if (record?.status?.state !== 'running' || record.paused) return undefined;
-    const message = `a sync keeps this app in step with ${record.status.source}, and undoes whatever differs from that`;
+    const message = `a sync keeps this app matching ${record.status.source}, and undoes any change that differs from that source`;
     emit({
       type: 'warning',
       warning: {
         code: 'SyncRunning',
         message,
-        hint: '`trueup pause` holds it, and `trueup status` shows whether it is still alive',
+        hint: '`trueup pause` pauses the sync, and `trueup status` shows whether the sync is still running',
       },
     });
     return undefined;
@@ -340,7 +341,10 @@ export class Execution {
     // The record goes with the namespace.
     const appNamespace = this.#data.removals.find(isAppNamespace);
     if (appNamespace?.action === 'delete' && recorder.departed.has(appNamespace.key)) {
-      const [message, hint] = ['what was kept has outlived the app', 'a delete with a sweep finds it again'];
+      const [message, hint] = [
+        'the app is deleted, but the objects that were kept are still in the cluster',
+        'a delete with a sweep finds these objects again by their label',
+      ];
       if (this.#hasMembersLeft()) emit({ type: 'warning', warning: { code: 'MembersOrphaned', message, hint } });
       return;
     }

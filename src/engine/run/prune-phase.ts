@@ -141,7 +141,7 @@ export class PrunePhase {
         return recorder.record(ref, 'keep', 'done', { code: 'MemberLeft', message: 'it has left the app' });
       if (deletion.state === 'terminating') this.#terminating.set(key, removal);
       const finalizers = deletion.state === 'terminating' && metadata.finalizers?.join(', ');
-      const message = finalizers ? `it goes once ${finalizers} lets it` : reason;
+      const message = finalizers ? `its deletion waits for the finalizer ${finalizers}` : reason;
       recorder.record(ref, action, 'done', message ? { code, message } : undefined);
     });
   }

@@ -116,7 +116,7 @@ export class Waiter {
         if (result.state === 'ready') {
           pending.delete(target);
           if (result.suspension) {
-            const message = `is not waited for, since it is at rest: ${result.suspension}`;
+            const message = `is not waited for, since it is suspended: ${result.suspension}`;
             run.emit({ type: 'warning', warning: { code: 'Suspended', object: target.desired.ref, message } });
           }
           if (reported.has(target) && !target.isHook)

@@ -112,7 +112,7 @@ export class FederateController {
     if (existing && refKey(templateRefOf(existing)) !== key)
       throw new TrueupError({
         code: 'AlreadyOwned',
-        message: `${describeRef(refOf(existing))} is about another object, and has the name that this one needs`,
+        message: `${describeRef(refOf(existing))} already exists for another object, so this object cannot be propagated`,
       });
     if (!existing && now < this.#settledAt) return this.queue.addAfter(key, this.#settledAt - now);
 

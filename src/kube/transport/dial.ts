@@ -75,6 +75,6 @@ function explained(error: unknown, proxy: URL | undefined): unknown {
   return new TrueupError({
     code: 'UntrustedCertificate',
     message: proxy ? `the certificate of the proxy ${proxy.host} is not trusted: ${error.reason}` : error.message,
-    hint: `check the kubeconfig's certificate-authority and tls-server-name${proxy ? ', which hold for the proxy too' : ''}`,
+    hint: `check the kubeconfig's certificate-authority and tls-server-name${proxy ? ', which apply to the proxy too' : ''}`,
   });
 }

@@ -26,8 +26,10 @@ export function nextHop(hop: Hop, { status, headers: { location } }: HttpRespons
   const hops = hopsUpTo(hop);
   const [first = hop] = hops;
   // Only origins are named, since a path or a query may hold a signature.
-  const refusal = (what: string, hint = 'give the kubeconfig the address that answers'): TrueupError =>
-    new TrueupError({ code: 'Unreachable', message: `${first.url.origin} redirects ${what}`, hint });
+  const refusal = (
+    what: string,
+    hint = "set the kubeconfig's server to the address that the redirect leads to",
+  ): TrueupError => new TrueupError({ code: 'Unreachable', message: `${first.url.origin} redirects ${what}`, hint });
 
   if (!isRedirect) {
     // Callers would take these for facts about the user's rights or the cluster's objects.

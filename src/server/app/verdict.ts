@@ -50,7 +50,7 @@ export function verdictOf(subject: Subject, reports: readonly ClusterReport[]): 
   const cluster = reports[verdicts.indexOf(worst)]?.target.name;
   const inFleet =
     worst.reason === 'Deployed'
-      ? `all ${plural(reports.length, 'cluster')} are in step, and ready`
+      ? `all ${plural(reports.length, 'cluster')} are in sync, and ready`
       : `in ${cluster}, ${worst.message}`;
   return { ...worst, commit: others.length === 0 ? commit : undefined, message: cluster ? inFleet : worst.message };
 }
@@ -144,7 +144,7 @@ function objectsVerdict(
     };
   }
   if (isBusy) return { reason: 'Progressing', message: 'the source is being applied' };
-  return { reason: 'Deployed', message: `the app is in step, with ${plural(objects.length, 'object')} ready` };
+  return { reason: 'Deployed', message: `the app is in sync, with ${plural(objects.length, 'object')} ready` };
 }
 
 function andOthers({ length }: readonly unknown[]): string {

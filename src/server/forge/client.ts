@@ -105,7 +105,7 @@ export class ForgeClient {
     const parsed = schema.safeParse(attempt((): unknown => JSON.parse(response.body.toString())));
     if (!parsed.success)
       throw deliveryFailure(
-        `${request.peer} does not answer as ${this.#address.type} does`,
+        `${request.peer} does not answer like the API of ${this.#address.type}`,
         'check forge.type and forge.url',
       );
     return {

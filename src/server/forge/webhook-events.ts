@@ -54,7 +54,7 @@ export function webhookEventOf(
   body: Buffer,
 ): WebhookEvent | { status: number; text: string } {
   const sender = SENDERS.find(({ eventHeader }) => headers[eventHeader]);
-  if (!sender) return { status: 400, text: 'this is no webhook of GitHub, GitLab or Gitea' };
+  if (!sender) return { status: 400, text: 'this is not a webhook from GitHub, GitLab or Gitea' };
   if (!sender.events.includes(String(headers[sender.eventHeader])))
     return { status: 200, text: 'only pushes and pull requests are of interest' };
   const given = headers[sender.proofHeader];

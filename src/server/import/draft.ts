@@ -101,7 +101,9 @@ export class Draft {
       .filter(([name]) => !BOOKKEEPING.test(name))
       .flatMap(([name, field]) => {
         if (!FOR_THE_TOOL.test(name)) return [[name, field.text() ?? ''] as const];
-        field.drop(name.includes('notifications') ? "use the App's notifications" : 'it is addressed to that tool');
+        field.drop(
+          name.includes('notifications') ? "use the App's notifications" : 'it has a meaning only for that tool',
+        );
         return [];
       });
     if (kept.length > 0) this.marks[key] = Object.fromEntries(kept);

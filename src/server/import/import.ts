@@ -71,8 +71,7 @@ export async function importFromPeer(options: PeerImportOptions): Promise<PeerIm
     ...checkouts.unused.map((file) => ({
       code: 'SuspiciousSource',
       file,
-      message:
-        'the checkout is not used, since none of its remotes is the repository of a source that needs looking into',
+      message: 'the checkout is not used, since none of its remotes is a repository that the import needs to read',
     })),
     ...setupNotes(apps.flatMap(({ app }) => app ?? [])),
   ];

@@ -17,7 +17,7 @@ export type Omissions = Readonly<Record<string, Omission>>;
 
 export const NOTHING_LOST: Omission = {};
 
-const UNKNOWN: Omission = { why: 'an App has nothing like it', hold: 'manual', sameAt: [] };
+const UNKNOWN: Omission = { why: 'an App has no equivalent', hold: 'manual', sameAt: [] };
 
 const OF_ANY_OBJECT: Omissions = {
   apiVersion: NOTHING_LOST,

@@ -39,7 +39,10 @@ export function deliveryFailure(message: string, hint?: string): TrueupError {
 
 export function checkStatus({ peer }: OutboundRequest, { status }: OutboundResponse): void {
   if (status >= 200 && status < 300) return;
-  const hint = status >= 300 && status < 400 ? 'no redirect is followed, so give the address that answers' : undefined;
+  const hint =
+    status >= 300 && status < 400
+      ? 'redirects are not followed, so give the address that the redirect leads to'
+      : undefined;
   throw deliveryFailure(`${peer} answers with HTTP ${status}`, hint);
 }
 

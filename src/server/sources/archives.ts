@@ -144,9 +144,7 @@ export class ArchiveRemote implements SourceRemote {
   #inOwnTerms(error: unknown): TrueupError {
     return new TrueupError(
       problemsOf(error).map(({ hint = '', ...problem }) => {
-        const own = hint.includes('SSL_CERT_FILE')
-          ? "put its authority's certificate in the Secret's ca.crt"
-          : LOGIN_HINT;
+        const own = hint.includes('SSL_CERT_FILE') ? "put its CA certificate in the Secret's ca.crt" : LOGIN_HINT;
         const isOfChart = problem.code.startsWith('Chart');
         const code = isOfChart ? (this.#kind.failureCode ?? problem.code) : problem.code;
         return { ...problem, code, ...(hint && { hint: hint.includes('`helm ') ? own : hint }) };

@@ -132,7 +132,7 @@ export class SourceCache implements Sources {
 
     const [{ variables, allowedHosts }, limits] = [this.#options, this.#limits];
     const checkUrl = (other: URL): void => checkHost(allowedHosts, 'source', other);
-    const help = 'Times that a source was asked for news.';
+    const help = 'Times that a source was polled for changes.';
     const fetches = this.#runtime.counter('trueup_source_fetches_total', help, ['kind', 'result']);
     const folder = inBackground(this.#newFolder());
     const source: SharedSource = new SharedSource({

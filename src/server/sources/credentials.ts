@@ -22,8 +22,8 @@ export const LOGIN_HINT = 'check the login in the Secret that source.secretRef n
 
 /** The URL is not quoted, since it may hold a password. */
 export function loginInUrl(): TrueupError {
-  const hint = 'put it in a Secret, and name that in source.secretRef';
-  return new TrueupError({ code: 'LoginInUrl', message: "the source's URL holds a login", hint });
+  const hint = 'put the credentials in a Secret, and name the Secret in source.secretRef';
+  return new TrueupError({ code: 'LoginInUrl', message: "the source's URL contains credentials", hint });
 }
 
 export function credentialsIn(secret: KubeObject | undefined): SourceCredentials {

@@ -26,7 +26,7 @@ const LOGIN_REFUSED = { pattern: UNAUTHORIZED, cause: 'the host refuses the logi
 const LOGIN_MISSING = {
   pattern: UNAUTHORIZED,
   cause: 'the host asks for a login',
-  hint: 'check the URL, or put a login in a Secret, and name that in source.secretRef',
+  hint: 'check the URL, or put credentials in a Secret, and name the Secret in source.secretRef',
 };
 /** ssh's own words are for somebody at a terminal, and name the server's files. The first that matches counts. */
 const SSH_REFUSALS = [

@@ -30,7 +30,7 @@ export function chartRequest(repository: string, name: string, range: string | u
   if (!url?.host || !/^(https?|oci):$/.test(url.protocol) || url.search || url.hash || /%2f|%5c/i.test(url.pathname))
     throw refusal(`the repository of the chart ${name} must be an https:// or oci:// URL, with no query`);
   if (url.protocol === 'http:' && !isLoopback(hostOf(url)))
-    throw refusal(`the repository of the chart ${name} has no TLS, which only one on this machine may lack`);
+    throw refusal(`the repository of the chart ${name} must use TLS, since it is not on this machine`);
   return { repository: withoutFinalSlash(url.href), name, range: range?.trim() || '*' };
 }
 

@@ -33,7 +33,7 @@ export async function downloadChart(
         code: 'LockedChartChanged',
         file: addressOf(request),
         message: `version ${version} has the SHA-256 ${sha256Of(bytes)}, but trueup.lock says ${locked.sha256}`,
-        hint: 'it has been published again, or tampered with; if you trust the new one, update the lock',
+        hint: 'it has been published again, or tampered with; if you trust the new archive, update the lock',
       });
     return { ...(await writeCached(bytes, 'tgz', context)), version };
   } finally {

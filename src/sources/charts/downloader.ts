@@ -126,7 +126,8 @@ export class Downloader {
     } catch (error) {
       signal?.throwIfAborted();
       const isUntrusted = error instanceof TrueupError && error.problems[0]?.code === 'UntrustedCertificate';
-      if (isUntrusted) throw this.failure(error.message, 'name its authority in SSL_CERT_FILE, or to `helm repo add`');
+      if (isUntrusted)
+        throw this.failure(error.message, 'add its CA certificate to SSL_CERT_FILE, or give it to `helm repo add`');
       const isLost = codeOf(error) === 'ECONNRESET' || messageOf(error) === 'the connection was lost';
       if (wait === undefined || !isLost) throw this.failure(`${url.origin}: ${messageOf(error)}`);
     }

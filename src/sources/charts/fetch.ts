@@ -42,7 +42,7 @@ async function lockedVersionOf(request: ChartRequest, context: SourceContext): P
   const { readLock, requestKey } = await import('./lock-file.ts');
   const [charts, hint] = [await readLock(file), 'run `trueup lock`, and commit trueup.lock'];
   if (!charts) {
-    const message = 'is not locked, so another run may get another chart';
+    const message = 'is not pinned in trueup.lock, so a later run may get a different chart';
     onWarning?.({ code: 'UnlockedChart', file: addressOf(request), message, hint });
     return undefined;
   }

@@ -40,7 +40,7 @@ export async function downloadVerified(request: ChartRequest, chart: PublishedCh
       code: 'ChartDigestMismatch',
       file,
       message: `version ${chart.version} has the SHA-256 ${found}, but its repository says ${chart.sha256}`,
-      hint: 'nothing of it is used; tell whoever publishes it',
+      hint: "the download is not used; tell the chart's publisher",
     });
   if (bytes[0] === 0x1f && bytes[1] === 0x8b) return bytes;
   throw new TrueupError({ code: 'ChartUnavailable', file, message: `version ${chart.version} is not a .tgz archive` });

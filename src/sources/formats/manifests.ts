@@ -93,7 +93,7 @@ export async function objectsIn(
   }
   if (isManifest && problems.length > 0) throw new TrueupError(problems.slice(0, MOST_PROBLEMS));
   if (!isManifest && !isEmpty)
-    onWarning?.({ code: 'SuspiciousSource', file, message: 'passed over: it holds no Kubernetes objects' });
+    onWarning?.({ code: 'SuspiciousSource', file, message: 'skipped: it holds no Kubernetes objects' });
   if (originFor || (isManifest && objects.length > 0)) return objects;
   return withEmptyFiles([], [{ file, isData: isData && !isManifest }]);
 }

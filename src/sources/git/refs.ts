@@ -35,7 +35,7 @@ export function parseListing(listing: string): Map<string, string> {
 /** What a name that is not found may have been meant as. */
 const MISTAKES = [
   [/^v?\d+(\.[\dxX]+)+$|^v\d+$/, 'a range of versions has an operator or a star, as in ^1.2 or 1.*'],
-  [/^[0-9a-f]{4,}$/i, 'a commit is given in full'],
+  [/^[0-9a-f]{4,}$/i, 'a commit must be given as its full SHA'],
 ] as const;
 
 /** Remembers what the ref first stood for, and refuses to let it become something else. */

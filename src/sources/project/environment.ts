@@ -59,7 +59,7 @@ export class ProjectEnvironment {
         throw new TrueupError({
           code: 'ComponentDisabled',
           message: `the component ${name} is not enabled`,
-          hint: 'an apply of the whole project prunes it',
+          hint: "an apply of the whole project prunes the component's objects",
         });
     }
     return this.components.filter((name) => wanted?.includes(name) ?? true);

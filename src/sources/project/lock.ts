@@ -89,7 +89,7 @@ function changesBetween(
     if (!old) return { action: 'added', ...chart };
     gone.delete(old);
     if (old.version === chart.version && old.sha256 !== chart.sha256) {
-      const message = `version ${chart.version} has other bytes than when it was locked, and the lock now has the new ones`;
+      const message = `version ${chart.version} has changed since it was locked, and the lock now records the new digest`;
       onWarning?.({ code: 'LockedChartChanged', file: addressOf(chart), message });
     }
     const isSame = old.range === chart.range && old.version === chart.version && old.sha256 === chart.sha256;

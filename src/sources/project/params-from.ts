@@ -34,7 +34,7 @@ export async function readParamsFrom(
   const read = (client: Client): Promise<KubeObject | undefined> => client.get(resource, { namespace, name });
   const object = await read(cluster.client).catch((error: unknown) =>
     error instanceof ApiError && error.status === 403
-      ? fail(`which may not be read: ${error.message}`)
+      ? fail(`which you are not allowed to read: ${error.message}`)
       : Promise.reject(error),
   );
   const contentOf = (one: KubeObject | undefined): unknown => one && [one.data ?? {}, one.binaryData ?? {}];

@@ -192,5 +192,9 @@ async function checkDestinationIsGone(move: Move): Promise<void> {
     (item) => item.pause?.isOn(item.object) === false || (!move.is('returning') && isMovedOn(item)),
   );
   const message = 'is in use at the destination, which still answers';
-  failOn(active.map((item) => problemWith(item, 'DestinationActive', message, 'abort with the destination')));
+  failOn(
+    active.map((item) =>
+      problemWith(item, 'DestinationActive', message, 'run a normal abort, which also pauses the destination'),
+    ),
+  );
 }

@@ -33,7 +33,7 @@ export function duplicationProblems(snapshot: Snapshot): Problem[] {
       !rule.pause && !isNamed(rule.policy) && !listed.some((text) => isKindCalled(resource, text)),
   );
   const withoutPause = [...groupBy(unpausable, ({ rule }) => rule.policy.kind)].map(([kind, [item]]) => {
-    const message = `is owned by what is moved, and ${kind} has no pause, so its operator could allocate its state again`;
+    const message = `is owned by a moved object, and ${kind} has no pause, so its operator could allocate its state again`;
     const hint =
       'in the policy, give that kind a pause, with `select: false`; or list it under its owner, as `recreated` to leave it, or as `owned` if you stop its operator';
     return problemWith(item as SnapshotItem, 'OwnedWithoutPause', message, hint);
@@ -69,16 +69,16 @@ export function duplicationWarnings(snapshot: Snapshot): Problem[] {
     ...unpaused.map(({ policy }) => ({
       code: 'NoPause',
       message: `${policy.kind} has no pause, so an operator that runs on both sides is active on both`,
-      hint: 'stop it on both first, or give the kind a pause in the policy',
+      hint: 'stop the operator in both clusters first, or give the kind a pause in the policy',
     })),
     ...apps.map((app) => ({
       code: 'ManagedByApp',
-      message: `some of the objects belong to the app ${app}, which would create them anew once they are removed from the source`,
-      hint: 'stop applying it there, and apply it to the destination, which adopts them',
+      message: `some of the objects belong to the app ${app}, which would create them again once they are removed from the source`,
+      hint: 'stop applying the app at the source, and apply it to the destination, where it adopts the objects',
     })),
     ...controllers.map((owner) => ({
       code: 'OwnerNotMoved',
-      message: `some of the objects belong to ${owner}, which is not moved, and may create them anew once they are removed from the source`,
+      message: `some of the objects belong to ${owner}, which is not moved, and may create them again once they are removed from the source`,
       hint: 'move that owner too',
     })),
   ];

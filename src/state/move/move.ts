@@ -60,7 +60,7 @@ export async function withMoveLease<Result>(
   await readExistingNamespace(source.client, source.namespace).catch((error: unknown) => {
     if (!(error instanceof NamespaceTerminatingError)) throw error;
     const hint =
-      "what a move has paused there waits for its finalizers: take those off, since lifting the pause sets off the operator's clean-up";
+      "the objects that a move paused there wait for their finalizers; remove the finalizers, since unpausing would start the operator's clean-up";
     throw new TrueupError(error.problems.map((problem) => ({ ...problem, hint })));
   });
   const deadline = source.client.clock.now() + timeout;
@@ -159,8 +159,8 @@ export class Move {
     if (!isSame || namespace !== destination.namespace)
       throw new TrueupError({
         code: 'OtherDestination',
-        message: `this move was begun to the namespace ${namespace} of ${context}`,
-        hint: 'go on with it there, or abort it there',
+        message: `this move was started with another destination, the namespace ${namespace} of ${context}`,
+        hint: 'resume or abort the move with that destination',
       });
   }
 
@@ -175,7 +175,7 @@ export class Move {
     throw new TrueupError({
       code: 'MoveCheckpointGone',
       message: `${store.description} no longer has the checkpoint of this move`,
-      hint: 'an abort needs none',
+      hint: 'an abort works without the checkpoint',
     });
   }
 

@@ -122,10 +122,10 @@ export function pauseAll(
     if (!unchanged || !equal(unchanged.entries, entries)) unchanged = { entries, since: now };
     const unacknowledged = reconciled.filter(({ rule }) => rule.pause && !rule.pause.pendingAfterRequest);
     if (unacknowledged.length > 0 && now - unchanged.since < QUIET_PERIOD)
-      return pendingOf(unacknowledged, () => 'it has yet to stand still');
+      return pendingOf(unacknowledged, () => 'it is still changing');
     // An operator's last act may have been to create the first object of a kind.
     const hasGrown = await reader.survey.repeat(reader.rules, reader.scope);
-    return hasGrown ? pendingOf(reconciled, () => 'it may have come to own more') : [];
+    return hasGrown ? pendingOf(reconciled, () => 'it may own new objects') : [];
   });
 }
 
@@ -149,6 +149,6 @@ export async function resumeAll(reader: StateReader, name: string, lost: readonl
         return manager.patch(resource, object, joinPatches(release ?? {}, unmarked), UNVALIDATED);
       }),
   );
-  const hint = "lifting the pause sets off its operator's clean-up";
+  const hint = "unpausing it would start its operator's clean-up";
   return terminating.map((item) => problemWith(item, 'Kept', 'is being deleted, so it is left paused', hint));
 }

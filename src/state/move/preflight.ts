@@ -100,7 +100,7 @@ export function movedOnProblems(destination: Snapshot, own: string | undefined):
     .filter((item) => isMovedOn(item) && moveNameOf(item) !== own)
     .map((item) => {
       const message = `has been moved on from the destination, by the move "${moveNameOf(item)}"`;
-      return problemWith(item, 'OtherMove', message, 'abort that one first');
+      return problemWith(item, 'OtherMove', message, 'abort that move first');
     });
 }
 
@@ -132,7 +132,7 @@ export function keptAtSource(
     const message = 'differs at the destination, and either may be the newer';
     if (isAlike(atDestination.entry, first)) kept.add(key);
     else if (moved || !atSource.entry.owners)
-      conflicts.push(problemWith(atSource, 'ChangedOnBothSides', message, 'make the two the same'));
+      conflicts.push(problemWith(atSource, 'ChangedOnBothSides', message, 'make the two copies identical'));
   }
   return { kept, conflicts };
 }
@@ -148,7 +148,8 @@ export function handBackProblems(
     const item = source.objects.get(key);
     if (!item || !isReconciled(atDestination)) return [];
     if (item.object.metadata.deletionTimestamp) {
-      const hint = 'removing the source deletes it without its clean-up, and an abort then brings it back';
+      const hint =
+        'removing the source deletes the object without running its finalizers, and an abort then restores it';
       return problemWith(item, 'TerminatingAtSource', 'is being deleted at the source', hint);
     }
     const isMarked = moveNameOf(item) === name || (isUnderWay && (!item.rule.pause || restoreNameOf(item) === name));
@@ -168,7 +169,7 @@ export function checkReplaceable(
   if (!last || (namespaces.includes(last.namespace) && [...last.entries.values()].every(isCovered))) return;
   throw new TrueupError({
     code: 'AlreadyExists',
-    message: `the checkpoint "${last.name}" exists, and is of other objects, in ${describeScope(last.namespace)}`,
+    message: `the checkpoint "${last.name}" already exists and holds other objects, from ${describeScope(last.namespace)}`,
     hint: 'give the move another name',
   });
 }

@@ -136,7 +136,7 @@ async function checkNotBegunElsewhere(
   const unselective = kinds.map((policy) => ({ ...policy, selector: undefined }));
   const { objects } = await takeSnapshot(await directReader(source.client, source.namespace, unselective, pool));
   const message = `is part of a move "${name}" whose record is not in the namespace ${source.namespace}`;
-  const hint = 'go on with that move in its own namespace, or give this one another name';
+  const hint = 'resume that move from the namespace that it was started in, or give this move another name';
   const held = [...objects.values()].find((item) => moveNameOf(item) === name);
   if (held) throw new TrueupError(problemWith(held, 'OtherMove', message, hint));
 }

@@ -181,8 +181,8 @@ export class RuleResolver {
         if (!hasStatus(error, 403)) throw error;
         throw new TrueupError({
           code: 'PresetUnknown',
-          message: `the CRD of ${kind} says whether it can be paused, and may not be read`,
-          hint: 'get that right, or give the kind a preset in the policy: trueup, or none',
+          message: `the CRD of ${kind} says whether its objects can be paused, but you are not allowed to read that CRD`,
+          hint: "get permission to read the CRD, or set the kind's preset to trueup or none in the policy",
         });
       });
     return isSwitchedOn(crd?.metadata.annotations?.[PAUSABLE_ANNOTATION]) ? 'trueup' : 'none';

@@ -172,7 +172,7 @@ async function absentNamespaces(client: Client, { entries }: Checkpoint, namespa
 }
 
 function reissueWarnings(items: readonly RestoreItem[]): Problem[] {
-  const message = 'gets a new token from this cluster, so whatever has a copy of the old one needs the new';
+  const message = 'gets a new token from this cluster, so anything that has a copy of the old token needs the new one';
   return items
     .filter(({ action, object }) => action === 'create' && isTokenSecret(object))
     .map((item) => problemWith(item, 'Reissued', message));
@@ -196,8 +196,8 @@ async function originalWarnings(client: Client, saved: Checkpoint, namespace: st
   return [
     {
       code: 'ActiveOnBothSides',
-      message: `the namespace that was saved is still in this cluster, so each copy and its original stand for the same thing outside it`,
-      hint: "deleting either sets off the operator's clean-up of that; `trueup state move` leaves only one active",
+      message: `the namespace that was saved is still in this cluster, so each copy and its original manage the same external resource`,
+      hint: 'deleting either one makes the operator clean up that external resource; `trueup state move` leaves only one active',
     },
   ];
 }

@@ -30,7 +30,7 @@ export interface MergeOptions {
 
 /** Refuses a save whose source does not look like the one that was meant. */
 export function unexpectedSource(message: string): TrueupError {
-  return new TrueupError({ code: 'UnexpectedSource', message, hint: 'if that is meant, start the checkpoint over' });
+  return new TrueupError({ code: 'UnexpectedSource', message, hint: 'if this is intended, start the checkpoint over' });
 }
 
 /**
@@ -74,7 +74,7 @@ function checkContinues(previous: Checkpoint, { namespace, namespaceUid, objects
   const isElsewhere = namespaceUid && previous.namespaceUid && namespaceUid !== previous.namespaceUid;
   if (isElsewhere && !live.some(({ object }) => object.metadata.annotations?.[RESTORED_ANNOTATION]))
     refuse(
-      `this is not the ${namespace ? 'namespace' : 'cluster'} that it was taken of, and it has not been restored here`,
+      `this is not the ${namespace ? 'namespace' : 'cluster'} that the checkpoint was saved from, and the checkpoint has not been restored here`,
     );
 }
 

@@ -30,7 +30,7 @@ export interface SaveReport extends SaveResult {
 const REPLACED_WHOLE: Problem = {
   code: 'CheckpointReplaced',
   message: 'the last checkpoint cannot be read, so it is replaced whole, whatever it held',
-  hint: 'with an identity, a save compares and merges',
+  hint: 'give an identity, so that a save can decrypt the last checkpoint and merge into it',
 };
 const UNENCRYPTED_REVISIONS: Problem = {
   code: 'UnencryptedRevisions',
@@ -88,7 +88,11 @@ async function openPrevious(
     if (startOver && (error instanceof DamagedCheckpointError || error instanceof EncryptedCheckpointError))
       return undefined;
     if (error instanceof DamagedCheckpointError)
-      throw new TrueupError({ code: 'DamagedCheckpoint', message: error.message, hint: 'starting over replaces it' });
+      throw new TrueupError({
+        code: 'DamagedCheckpoint',
+        message: error.message,
+        hint: 'start over to replace the checkpoint',
+      });
     const isWhole = objects.size > 0 && missing.length === 0 && [...objects.values()].every((item) => !transitOf(item));
     if (error instanceof EncryptedCheckpointError && isWhole) return undefined;
     throw error;

@@ -196,6 +196,6 @@ function unusedPathWarnings(rule: StateRule, all: Iterable<SnapshotItem>): Probl
 function unlistedWarnings(unlisted: Snapshot['unlisted']): Problem[] {
   if (unlisted.size === 0) return [];
   const message = `cannot be listed, so whatever the objects own of these kinds is not saved: ${listSome([...unlisted.keys()].sort())}`;
-  const hint = "with `recreated: ['*']` in the policy, no custom kind is looked into";
+  const hint = "with `recreated: ['*']` in the policy, no custom kind is listed";
   return [{ code: 'NotSaved', message, hint }];
 }

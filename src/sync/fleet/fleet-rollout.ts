@@ -69,7 +69,7 @@ export class FleetRollout {
       if (wait && (await this.#untilReady(worker, signal))) this.#ready.add(name);
     } else if (worker.connected && (await tryReadParent(worker.connected, signal))?.parent) {
       const message = 'the cluster gets no object, which would remove the whole app from it';
-      const hint = 'if that is meant, remove the app from the cluster with `trueup apply`';
+      const hint = 'if this is intended, remove the app from the cluster with `trueup apply`';
       worker.onError([{ code: 'SyncWouldEmptyCluster', clusters: [name], message, hint }], commit);
     } else {
       this.unused.add(name);

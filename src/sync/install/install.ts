@@ -25,7 +25,7 @@ export async function installSync(
   if (git && hasPassword(git.url))
     throw new TrueupError({
       code: 'LoginInUrl',
-      message: 'the URL holds a login, which would be printed',
+      message: 'the URL contains credentials, which would be printed in the manifests',
       hint: 'put it in a Secret',
     });
   checkProtectable(options.policy.protectable);
@@ -40,7 +40,7 @@ export async function installSync(
     env.onWarning({
       code: 'ReadinessRulesOmitted',
       message: "the project's readiness rules are left out",
-      hint: 'from git, the Pod reads the project itself',
+      hint: 'sync from git, so that the Pod reads the project itself',
     });
   const keys = await Promise.all(git?.signers?.keyFiles.map((file) => readKeyFile(file, env.signal)) ?? []);
   const source = { objects, namespaces, paramsReads, keys, readsGit: Boolean(git) };

@@ -34,7 +34,7 @@ export function fileWatcher<Loaded extends RenderedSource>(
       const source = await load(tracker, signal);
       const outline = outlineOf(source);
       const writer = tracker.beingWritten();
-      const message = 'is open for writing, so it may not be whole yet';
+      const message = 'is open for writing, so it may be incomplete';
       if (writer) throw new TrueupError({ code: FILE_IN_USE, file: writer, message });
       const isLoss = previous && [...previous].some(([key, size]) => (outline.get(key) ?? 0) < size);
       if (await changesWithin(loop, tracker, isLoss ? timings.quietBeforeLoss : FILE_DEBOUNCE)) return 0;

@@ -89,7 +89,7 @@ export async function watchForOneCluster(
     if (spec.fleet?.placement?.some(({ maxClusters }) => maxClusters !== undefined))
       throw new TrueupError({
         code: 'InvalidProject',
-        message: 'maxClusters needs a view of every cluster, which a sync inside one does not have',
+        message: 'maxClusters needs access to every cluster, which a sync that runs inside one cluster does not have',
         hint: 'run one sync for the whole fleet',
       });
     return (await renderForSync(source, [now])).desired.get(now.target.name) as DesiredState;

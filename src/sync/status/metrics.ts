@@ -17,9 +17,9 @@ export function registerMetrics({ runtime, app, cluster, client: { signal } }: S
   const single = (name: string, help: string, value: (gauges: Gauges) => number | boolean): void =>
     runtime.gauge(`trueup_sync_${name}`, help, names(), () => [[labels, Number(value(read()))]], signal);
 
-  single('source_refused', 'Whether the source, as it stands, is not enforced.', ({ isRefused }) => isRefused);
+  single('source_refused', 'Whether the latest version of the source is refused.', ({ isRefused }) => isRefused);
   single('paused', 'Whether the app is paused.', ({ isPaused }) => isPaused);
-  single('held_prunes', 'Objects whose prune waits for an operator.', ({ heldPrunes }) => heldPrunes);
+  single('held_prunes', 'Objects whose prune is held back until somebody allows it.', ({ heldPrunes }) => heldPrunes);
   const byState = () =>
     [...groupBy(read().states, ({ state }) => state)].map(
       ([state, some]) => [{ ...labels, state }, some.length] as const,
@@ -31,8 +31,16 @@ export function registerMetrics({ runtime, app, cluster, client: { signal } }: S
     names('action'),
   );
   const runs = runtime.counter('trueup_sync_runs_total', 'Runs over the whole app.', names('result'));
-  const drift = runtime.counter('trueup_sync_drift_total', 'Drift, by what became of it.', names('kind', 'result'));
-  const repairs = runtime.histogram('trueup_sync_repair_seconds', 'From hearing of drift to its repair.', names());
+  const drift = runtime.counter(
+    'trueup_sync_drift_total',
+    'Drift that was detected, by outcome.',
+    names('kind', 'result'),
+  );
+  const repairs = runtime.histogram(
+    'trueup_sync_repair_seconds',
+    'The time from detecting drift to repairing it.',
+    names(),
+  );
   return {
     countChange: (action: string) => changes.inc({ ...labels, action }),
     countRun: (result: string) => runs.inc({ ...labels, result }),

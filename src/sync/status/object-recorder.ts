@@ -109,7 +109,7 @@ export class ObjectRecorder {
       field,
       rival,
       backoff: describeDuration(conflict.pause),
-      hint: 'stop it, or leave the field to it with the annotation trueup.dev/ignore',
+      hint: 'stop the other controller, or leave the field to it with the annotation trueup.dev/ignore',
     });
     recordEvent('Warning', 'FieldContested', `${object}: ${message}`, live);
   }

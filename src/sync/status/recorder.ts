@@ -47,7 +47,7 @@ const NOTHING_ENFORCED = 'nothing is enforced, since the history has no revision
 const ROLLED_BACK: Problem = {
   code: 'RolledBack',
   message: 'these objects failed when they were applied, and were rolled back',
-  hint: 'the source is applied again once it renders something else',
+  hint: 'the source is applied again once it renders different objects',
 };
 
 export class SyncRecorder {

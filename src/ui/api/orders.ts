@@ -20,7 +20,7 @@ export function logAction({ caller }: Call, { id }: LocatedApp, action: AppActio
 }
 
 export function warnIfUnanswered(call: Call, { target }: ConnectedTarget, isAnswered: boolean): boolean {
-  const message = 'no sync has answered; the order holds for any that runs later';
+  const message = 'no sync has answered; the request is stored, and a sync that starts later will follow it';
   if (!isAnswered) call.warn({ code: 'NoSyncRunning', cluster: target.name || undefined, message });
   return isAnswered;
 }

@@ -24,7 +24,7 @@ export function siteOriginOf({ headers: { host = '' }, socket }: IncomingMessage
     (publicUrl ? given.host === publicUrl.host : isLoopback(given) && Number(given.port || 80) === socket.localPort)
   )
     return given.origin;
-  const message = `this site is at ${publicUrl?.origin ?? `http://127.0.0.1:${socket.localPort}`}, and under no other name`;
+  const message = `this site is served only at ${publicUrl?.origin ?? `http://127.0.0.1:${socket.localPort}`}`;
   throw new TrueupError({ code: 'WrongHost', message });
 }
 

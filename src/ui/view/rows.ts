@@ -126,7 +126,7 @@ export function findingOf({ summary, drift }: Deployed): Finding {
 }
 
 function findingOfApp({ status }: AppObject, reason: AppReason | undefined): Finding {
-  if (!reason || !status?.message) return { attention: 'waiting', message: 'no server has taken up this App yet' };
+  if (!reason || !status?.message) return { attention: 'waiting', message: 'no server has reconciled this App yet' };
   const message = status.message.replace(COMMAND, (command, verb: string) => IN_WORDS[verb] ?? command);
   if (reason === 'Deployed') return { attention: 'none', message };
   if (reason === 'Progressing' || reason === 'Deleting') return { attention: 'busy', message };

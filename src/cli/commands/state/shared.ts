@@ -29,7 +29,7 @@ export async function requestFrom(session: Session, flags: SaveFlags): Promise<O
   if (!file && !context)
     throw new TrueupError({
       code: 'InvalidArgument',
-      message: 'no place for the checkpoint is named',
+      message: 'no location for the checkpoint is given',
       hint: 'pass --store CONTEXT or --file PATH',
     });
   return {

@@ -316,7 +316,7 @@ async function diffExisting(
   const blockers = listSome(preview.blockers.map((field) => formatPath(pathOf(field))));
   if (blockers) notes.push(`${blockers} must go, to make room for what is declared`);
   if (desired.kind === 'Service' && fields.some(({ path, type }) => type === 'add' && ALLOCATED.test(path)))
-    notes.push('an address or port that is not declared is only an example; the real one is chosen at the write');
+    notes.push('undeclared addresses and ports shown here are examples; the API server assigns the real ones on apply');
   notes.push(...additionNotes(live, differences, gained));
   if (ours && fields.length === 0) notes.push(bookkeepingNote(live, differences, gained));
   if (!ours && !isFrozen) notes.push(...(await leftoverNotes(dryRun, preview, notIgnored(creatorsFields(live), live))));

@@ -64,7 +64,7 @@ function leaveOutApplications(draft: Draft): void {
   }));
   const own = held.filter(isArgoCdKind);
   if (own.length === 0) return;
-  if (own.length === held.length) return draft.omit("it holds only Argo CD's own objects, whose place the Apps take");
+  if (own.length === held.length) return draft.omit("it holds only Argo CD's own objects, which the Apps replace");
   draft.overrides.push(leavingOut([...new Set(own.map(kindKey))].map((kind) => ({ kind }))));
   draft.require("an override leaves out Argo CD's own objects; once they are gone from the source, remove it");
 }

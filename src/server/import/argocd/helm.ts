@@ -56,7 +56,7 @@ async function convertFiles(
     } else if (mayBeMissing && local && !existsSync(local)) field.drop('it is missing, and an App needs all its files');
     else if (revisionOf(lender) === revisionOf(source) && copied.length === 0) {
       valuesFiles.push(pathBetween(folder, path));
-      if (mayBeMissing && !local) field.remark('must exist, since an App passes over no missing file');
+      if (mayBeMissing && !local) field.remark('must exist, since an App cannot skip a missing file');
     } else if (local) {
       copied.push(...(await readDocuments(local)).map(({ value }) => value).filter(isMap));
       field.remark('is copied into params, since an App has one source: later changes of the file have no effect');

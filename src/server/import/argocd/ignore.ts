@@ -41,7 +41,7 @@ export function convertIgnores({ root, spec, original }: Draft): void {
 }
 
 function checked(field: Field, path: string | undefined): string | undefined {
-  return path && !ignoredPathError(path) ? path : field.drop('it is no path that an App can ignore', 'manual');
+  return path && !ignoredPathError(path) ? path : field.drop('it is not a path that an App can ignore', 'manual');
 }
 
 function pathOfJq(expression: string): string | undefined {

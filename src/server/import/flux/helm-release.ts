@@ -123,7 +123,9 @@ function convertDrift({ spec }: Draft, detection: Field): void {
         .items()
         .flatMap((field) => {
           const path = field.text() ?? '';
-          return ignoredPathError(path) ? (field.drop('it is no path that an App can ignore', 'manual') ?? []) : path;
+          return ignoredPathError(path)
+            ? (field.drop('it is not a path that an App can ignore', 'manual') ?? [])
+            : path;
         });
       return paths.length > 0 && (resources ?? !target.isSet) ? { resources, paths } : [];
     });

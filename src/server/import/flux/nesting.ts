@@ -27,7 +27,7 @@ export async function convertContents(
 ): Promise<void> {
   const { refs, built, failure } = contents;
   const spec = draft.root.at('spec');
-  if (isOnlyAParent(contents)) return draft.omit("it declares only Flux's own objects, whose place the Apps take");
+  if (isOnlyAParent(contents)) return draft.omit("it declares only Flux's own objects, which the Apps replace");
   if (refs?.some(({ name }) => name === 'kustomizations.kustomize.toolkit.fluxcd.io'))
     draft.require('it installs Flux itself: take that out of its folder', 'suspend');
   if (failure) draft.require(`it cannot be built in the checkout: ${failure}`, 'manual');

@@ -19,7 +19,7 @@ const OF_SOURCES: Omissions = {
 
 const chartFields = (spec: string): Omissions => ({
   [`${spec}.verify`]: SIGNATURES,
-  [`${spec}.ignoreMissingValuesFiles`]: { why: 'an App passes over no missing file' },
+  [`${spec}.ignoreMissingValuesFiles`]: { why: 'an App cannot skip a missing file' },
 });
 
 const OF_DEPLOYMENTS: Omissions = {

@@ -87,7 +87,7 @@ function keptWarning({ path }: Chart, tool: string, kept: readonly KubeObject[])
     code: 'GeneratedValuesKept',
     file: path,
     message: `what the chart generated under ${tool} is kept in ${names}`,
-    hint: 'the next change of the chart or its values generates it anew, unless the values set it',
+    hint: "the next change of the chart or its values generates new values, unless you set them in the chart's values",
   };
 }
 

@@ -133,7 +133,7 @@ async function checkCluster(environment: JsonObject, file: string, context: Sour
       code: 'WrongCluster',
       file,
       message: `the environment is for ${pinned}, but the context ${cluster.context} leads to ${cluster.server}`,
-      hint: 'choose its context; or if this is meant, set the parameter tanka.apiServer to this address',
+      hint: 'choose its context; or if this is intended, set the parameter tanka.apiServer to this address',
     });
   if (!pinned && !names.some((name) => attempt(() => new RegExp(`^${name}$`).test(cluster.context)))) {
     const message = `the environment is for the context ${names.join(' or ')}, but this is ${cluster.context}`;
