@@ -15,7 +15,10 @@ const FIRST_STEPS = [
   'diff -a shop -n shop -f manifests/',
   'apply -a shop -n shop -f manifests/ --create-namespace',
 ];
-const EXIT_CODES = 'Exit codes: 0 done; 1 a difference, something unready, or an incomplete checkpoint; 2 an error.';
+const EXIT_CODES = `Exit codes:
+  0  success
+  1  found changes, drift, unready objects or an incomplete checkpoint
+  2  an error`;
 
 /** After a signal or a timeout: how long a command gets to finish its writes, and then its reader to take the output. */
 const [STOP_LIMIT, FLUSH_LIMIT] = [10_000, 1000];

@@ -46,14 +46,17 @@ export const commands = (): Definition[] => [
     heading: 'Apply an app, to one cluster or a fleet:',
     usage: 'apply',
     acts: true,
-    description: 'make an app match its source, and prune what that no longer declares',
+    description: "apply an app's source, and prune the objects that the source no longer declares",
     options: [
       ...appFlags(),
       ...sourceFlags(),
       ...gitFlags(),
       ...revisionFlags(),
-      new Option('--plan <file>', 'do exactly what `diff --out` saved, given the same source'),
-      new Option('--rollback-on-failure', 'wait, and on failure return to the last good revision'),
+      new Option('--plan <file>', 'apply exactly the plan that `diff --out` saved; the source must be unchanged'),
+      new Option(
+        '--rollback-on-failure',
+        'wait for readiness, and roll back to the last good revision if the apply fails',
+      ),
       ...fleetFlags(),
       ...writeFlags(),
       ...planFlags(),
@@ -70,13 +73,13 @@ export const commands = (): Definition[] => [
   },
   {
     usage: 'diff',
-    description: 'show what apply would do',
+    description: 'show what apply would change, without writing anything',
     options: [
       ...appFlags(),
       ...sourceFlags(),
       ...gitFlags(),
-      new Option('--out <file>', 'save the plan, for `apply --plan`'),
-      new Option('--against <env>', 'compare with another environment instead, with no cluster'),
+      new Option('--out <file>', 'save the plan to this file, for `apply --plan`'),
+      new Option('--against <env>', 'compare with this environment instead of the cluster'),
       ...fleetFlags(),
       ...planFlags(),
       ...runFlags(),
@@ -92,7 +95,7 @@ export const commands = (): Definition[] => [
   },
   {
     usage: 'status',
-    description: "show an app's objects down to their Pods, with readiness and drift",
+    description: "show an app's objects and their Pods, with readiness and drift",
     options: [...appFlags(), protectableFlag(), ...closingFlags()],
     examples: ['status -a shop -n shop', 'status -e prod'],
     handler: async () => (await import('../commands/status.ts')).statusCommand,
@@ -100,7 +103,7 @@ export const commands = (): Definition[] => [
   {
     usage: 'test',
     acts: true,
-    description: "run an app's test hooks, as they were last applied",
+    description: 'run the test hooks that were last applied with an app',
     options: [...appFlags(), componentFlag(), timeoutFlag(), ...closingFlags()],
     examples: ['test -a shop -n shop', 'test -e prod -c db'],
     handler: async () => (await import('../commands/test.ts')).testCommand,
@@ -109,7 +112,7 @@ export const commands = (): Definition[] => [
     usage: 'list',
     description: 'list the apps in a cluster',
     options: [
-      namespaceFlag('only the apps in this namespace'),
+      namespaceFlag('list only the apps in this namespace (default: all namespaces)'),
       new Option('-A, --all-namespaces').hideHelp(),
       ...closingFlags(),
     ],
@@ -119,21 +122,22 @@ export const commands = (): Definition[] => [
   uiDefinition(),
   {
     usage: 'history',
-    description: "list an app's revisions, with their commits and who ran them",
+    description: "list an app's revisions, with their commits and who applied them",
     options: [...appFlags(), ...closingFlags()],
     examples: ['history -a shop -n shop'],
     handler: async () => (await import('../commands/history.ts')).historyCommand,
     subcommands: [
       {
         usage: 'show <revision>',
-        description: "print a revision's objects, with Secrets hidden; name it by its number, release or commit",
+        description:
+          'print the objects of a revision, with Secret values hidden; <revision> is a number, a release ID or a commit',
         options: [...appFlags(), ...closingFlags()],
         examples: ['history show 3 -a shop -n shop', 'history show 3f9c2a1b -e prod -o json'],
         handler: async () => (await import('../commands/history.ts')).historyShowCommand,
       },
       {
         usage: 'diff <from> [to]',
-        description: 'compare two revisions, with Secrets hidden (default for the second: the latest)',
+        description: 'compare two revisions, with Secret values hidden; [to] defaults to the latest revision',
         options: [...appFlags(), fullFlag(), ...closingFlags('summary')],
         examples: ['history diff 2 3 -a shop -n shop', 'history diff 3f9c2a1b -e prod -o summary'],
         handler: async () => (await import('../commands/history.ts')).historyDiffCommand,
@@ -144,7 +148,7 @@ export const commands = (): Definition[] => [
     usage: 'rollback [revision]',
     acts: true,
     description:
-      'apply an earlier revision, by its number, release or commit (default: the last good one before the current)',
+      'apply an earlier revision, given as a number, a release ID or a commit (default: the last good revision before the current one)',
     options: [
       ...appFlags(),
       ...revisionFlags(),
@@ -165,8 +169,11 @@ export const commands = (): Definition[] => [
     description: 'delete an app and its objects, and wait until they are gone',
     options: [
       ...appFlags(),
-      new Option('--orphan', 'let go of the objects, and delete none'),
-      new Option('--ignore-not-found', 'succeed if there is no such app'),
+      new Option(
+        '--orphan',
+        "leave the objects in the cluster, and remove only trueup's record, label and annotations",
+      ),
+      new Option('--ignore-not-found', 'exit with 0 if the app does not exist'),
       skipHooksFlag(),
       skipUnreachableFlag(),
       ...writeFlags(),
@@ -178,13 +185,16 @@ export const commands = (): Definition[] => [
     handler: async () => deleteCommand,
   },
   {
-    heading: 'Work on its source:',
+    heading: "Work on an app's source:",
     usage: 'init [folder]',
     acts: true,
-    description: 'start a project, a typed app or an operator',
+    description: 'create a project, a typed app or an operator in a folder',
     options: [
       appFlag(),
-      new Option('--template <name>', 'make an npm package, with types and a test').choices(['app', 'operator']),
+      new Option('--template <name>', 'create an npm package from this template, with types and a test').choices([
+        'app',
+        'operator',
+      ]),
     ],
     examples: ['init', 'init deploy -a shop', 'init websites --template operator'],
     handler: async () => (await import('../commands/init.ts')).initCommand,
@@ -193,9 +203,9 @@ export const commands = (): Definition[] => [
     usage: 'types',
     description: "write TypeScript types for the cluster's kinds, or for the CRDs of a source",
     options: [
-      named('--out <folder>', 'where to write them').makeOptionMandatory(),
-      new Option('--check', 'write nothing, and exit with 1 if they are out of date'),
-      new Option('--offline', "take the project's CRDs, and ask no cluster"),
+      named('--out <folder>', 'the folder to write the types to').makeOptionMandatory(),
+      new Option('--check', 'write nothing, and exit with 1 if the types are out of date'),
+      new Option('--offline', "use the project's CRDs, and do not contact a cluster"),
       ...appFlags(),
       ...sourceFlags(),
       ...gitFlags(),
@@ -207,32 +217,32 @@ export const commands = (): Definition[] => [
   {
     usage: 'lock',
     acts: true,
-    description: "pin the versions and bytes of a project's charts, in trueup.lock",
+    description: "pin the versions and digests of a project's charts in trueup.lock",
     options: [
-      new Option('--update', 'move to the newest versions that the project allows'),
-      repeatable('-c, --component <name>', "update only this component's charts; repeatable"),
+      new Option('--update', 'update to the newest chart versions that the project allows'),
+      repeatable('-c, --component <name>', "with --update, update only this component's charts; repeatable"),
       projectFlag(),
       outputFlag('text', 'json'),
     ],
     examples: ['lock', 'lock --update -c cache'],
     handler: async () => (await import('../commands/lock.ts')).lockCommand,
   },
-  group('import', 'print a project or Apps for what another tool has deployed', importCommands()),
+  group('import', 'convert what Helm, Argo CD or Flux has deployed into a project or Apps', importCommands()),
   {
     usage: 'params',
-    description: "show a project's parameters, and where each comes from",
+    description: "show a project's parameters, and where each value is set",
     options: [...projectFlags(), namespaceFlag(), ...paramFlags(), outputFlag('text', 'json'), ...clusterFlags()],
     examples: ['params -e prod'],
     handler: async () => (await import('../commands/project.ts')).paramsCommand,
   },
   {
     usage: 'render',
-    description: 'print the objects; Secrets are printed too',
+    description: 'print the objects that a source declares, including Secret values',
     options: [
       ...appFlags(),
       ...sourceFlags(),
       ...gitFlags(),
-      new Option('--offline', 'do not ask the cluster for its version and APIs'),
+      new Option('--offline', 'render without asking the cluster for its version and APIs'),
       outputFlag('yaml', 'json'),
       ...clusterFlags(),
     ],
@@ -241,24 +251,25 @@ export const commands = (): Definition[] => [
   },
   {
     usage: 'explain <object>',
-    description: 'say which clusters of a fleet get an object, why, and what overrides do to it',
+    description:
+      'show which clusters of a fleet receive an object, why, and how overrides change it; <object> is KIND/NAME or KIND/NAMESPACE/NAME',
     options: [
       ...appFlags(),
       ...sourceFlags(),
       ...gitFlags(),
-      new Option('--offline', 'do not ask the clusters anything'),
+      new Option('--offline', 'do not contact the clusters'),
       ...closingFlags(),
     ],
     examples: ['explain -e prod Deployment/web'],
     handler: async () => (await import('../commands/project.ts')).explainCommand,
   },
   {
-    heading: 'Keep it so:',
+    heading: 'Deploy continuously:',
     usage: 'sync',
-    description: 'keep an app matching its source, and repair drift, until stopped',
+    description: 'keep one app matching its source and repair drift, until stopped',
     options: [
       ...syncingFlags(),
-      new Option('--in-cluster', "disregard the environment's context and server, as a Pod must"),
+      new Option('--in-cluster', "ignore the environment's context and server; use this when running in a Pod"),
       // So that an apply's command line works as it stands.
       ...writeFlags().map((option) => option.hideHelp()),
       ...serviceFlags(),
@@ -274,7 +285,8 @@ export const commands = (): Definition[] => [
   {
     usage: 'approve [plan]',
     acts: true,
-    description: 'show the plan that an App holds, and let exactly that one go ahead',
+    description:
+      'show the plan that an App is waiting to apply, and approve it; with [plan], approve only the plan with that ID',
     options: [...appFlags(), fullFlag(), ...writeFlags(), ...closingFlags()],
     examples: ['approve -a shop -n shop', 'approve 3f9c2a7e5b1d8c40 -a shop -n shop'],
     handler: async () => (await import('../commands/approve.ts')).approveCommand,
@@ -282,15 +294,19 @@ export const commands = (): Definition[] => [
   {
     usage: 'pause',
     acts: true,
-    description: "hold an app's sync: it reports drift, and writes nothing",
-    options: [...appFlags(), named('--reason <text>', 'why, for `trueup status`'), ...closingFlags()],
+    description: "pause an app's sync, so that it reports drift but writes nothing",
+    options: [
+      ...appFlags(),
+      named('--reason <text>', 'the reason for the pause, which `trueup status` shows'),
+      ...closingFlags(),
+    ],
     examples: ['pause -a shop -n shop --reason "incident 12"'],
     handler: async () => (await import('../commands/sync-controls.ts')).pauseCommand,
   },
   {
     usage: 'resume',
     acts: true,
-    description: "let an app's sync write again",
+    description: 'resume a paused sync',
     options: [...appFlags(), ...closingFlags()],
     examples: ['resume -a shop -n shop'],
     handler: async () => (await import('../commands/sync-controls.ts')).resumeCommand,
@@ -298,10 +314,10 @@ export const commands = (): Definition[] => [
   {
     usage: 'allow-prune',
     acts: true,
-    description: 'let a prune that a sync holds back go ahead',
+    description: 'allow a large prune that a sync has held back',
     options: [
       ...appFlags(),
-      named('--appset <name>', "an AppSet's removal of Apps, in place of an app's prune").conflicts([
+      named('--appset <name>', "allow this AppSet to remove Apps, instead of allowing an app's prune").conflicts([
         'app',
         'env',
         'project',
@@ -314,12 +330,12 @@ export const commands = (): Definition[] => [
     handler: async () => (await import('../commands/sync-controls.ts')).allowPruneCommand,
   },
   {
-    heading: 'Compose, propagate and move:',
+    heading: 'Run controllers and a hub, and move state:',
     usage: 'controller',
-    description: "run controllers: the cluster's Metacontroller objects, or those in files",
+    description: "run the cluster's Metacontroller controllers, or the controllers in files, until stopped",
     options: [
       ...hookFlags(),
-      new Option('--watch', 'reload the files when they change'),
+      new Option('--watch', 'reload the files of -f when they change'),
       ...controllerFlags(),
       ...webhookFlags(),
       ...serviceFlags(),
@@ -331,18 +347,19 @@ export const commands = (): Definition[] => [
     subcommands: [
       {
         usage: 'render [files...]',
-        description: 'print the children of the parents in these files, with no cluster; Secrets are printed too',
+        description:
+          'print the children that a controller returns for the parents in [files...], including Secret values; needs no cluster',
         options: [
           ...hookFlags(),
-          repeatable('--parent <file>', 'another way to name such a file'),
-          new Option('--finalizing', 'run the finalize hook'),
+          repeatable('--parent <file>', 'a file of parents, the same as giving it as an argument; repeatable'),
+          new Option('--finalizing', 'run the finalize hook instead of the sync hook'),
           repeatable(
             '--old <file>',
-            'for validate and mutate: what is stored now, to be updated or deleted; repeatable',
+            'for validate and mutate: the stored object, to test an update or a delete; repeatable',
           ),
-          named('--as <user>', 'for validate and mutate: who asks'),
-          repeatable('--as-group <group>', 'a group of that user; repeatable'),
-          namespaceFlag('the default for the objects'),
+          named('--as <user>', 'for validate and mutate: the user who makes the request'),
+          repeatable('--as-group <group>', 'for validate and mutate: a group of that user; repeatable'),
+          namespaceFlag('the namespace for objects that do not name one'),
           outputFlag('yaml', 'json'),
         ],
         examples: ['controller render -f my-operator.ts website.yaml'],
@@ -351,15 +368,15 @@ export const commands = (): Definition[] => [
     ],
   },
   hubDefinition(),
-  group('state', 'save what operators keep in status and Secrets, and restore or move it', stateCommands()),
+  group('state', 'save, restore or move the state that operators keep in status and Secrets', stateCommands()),
   {
     heading: 'Set up:',
     ...group('install', 'print the manifests that run trueup inside a cluster', installCommands()),
   },
-  group('sandbox', 'run real control planes on this machine; no container runs in them', sandboxCommands()),
+  group('sandbox', 'run local Kubernetes control planes for testing; Pods are simulated', sandboxCommands()),
   {
     usage: 'completion <shell>',
-    description: 'print the script that completes commands in bash, zsh or fish',
+    description: 'print the shell completion script for bash, zsh or fish',
     options: [],
     examples: [
       'completion bash > ~/.local/share/bash-completion/completions/trueup',

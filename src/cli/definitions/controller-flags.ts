@@ -44,7 +44,7 @@ export interface MetacontrollerFlags {
   zapDevel?: boolean;
 }
 
-const GROUP = 'As in Metacontroller:';
+const GROUP = "Metacontroller's flags:";
 
 const count = (flags: string, description: string): Option =>
   new Option(flags, description).argParser((text) => parseCount(text, 1));
@@ -62,40 +62,50 @@ const rate = (flags: string, description: string): Option =>
   });
 
 export const hookFlags = (): Option[] => [
-  repeatable('-f, --filename <path>', 'a TypeScript file of controllers, or manifests of them; repeatable'),
-  new Option('--hook-host <name=host:port>', "send a webhook's calls here instead; repeatable").argParser(
-    (text, earlier?: HookFlags['hookHost']) => {
-      const [, name, target] = /^([^=\s]+)=(.+:\d+)$/.exec(text) ?? [];
-      if (!name || !target)
-        throw new InvalidArgumentError('It must be NAME=HOST:PORT, such as hooks.shop=127.0.0.1:8080.');
-      const { host = '127.0.0.1', port } = parseAddress(target);
-      return new Map(earlier).set(name.toLowerCase(), { host, port });
-    },
+  repeatable(
+    '-f, --filename <path>',
+    'a TypeScript module that exports controllers, or manifests of Metacontroller controllers; repeatable',
   ),
+  new Option(
+    '--hook-host <name=host:port>',
+    "call HOST:PORT instead of the host NAME in a hook's URL; repeatable",
+  ).argParser((text, earlier?: HookFlags['hookHost']) => {
+    const [, name, target] = /^([^=\s]+)=(.+:\d+)$/.exec(text) ?? [];
+    if (!name || !target)
+      throw new InvalidArgumentError('It must be NAME=HOST:PORT, such as hooks.shop=127.0.0.1:8080.');
+    const { host = '127.0.0.1', port } = parseAddress(target);
+    return new Map(earlier).set(name.toLowerCase(), { host, port });
+  }),
 ];
 
 export const controllerFlags = (): Option[] => [
-  named('-n, --namespace <name>', 'work in this namespace alone, with rights there alone'),
+  named('-n, --namespace <name>', 'watch only this namespace, so that namespaced RBAC is enough'),
   ...[
-    new Option('--target-label-selector <selector>', "of the cluster's controllers, run only those that match"),
+    new Option(
+      '--target-label-selector <selector>',
+      "run only those of the cluster's controllers that match this label selector",
+    ),
     count(
       '--workers <count>',
-      'parents at once, for each controller (default: 16 in process; else 32, at most 5 in a webhook)',
+      'how many parents each controller syncs at once (default: 16 for TypeScript; 32 for webhooks, with at most 5 calls at once)',
     ),
     new Option('--apply-strategy <strategy>', 'how children are written (default: dynamic-apply)').choices([
       'dynamic-apply',
       'server-side-apply',
     ]),
-    named('--apply-strategy-ssa-field-manager <name>', 'the manager of server-side applies (default: metacontroller)'),
-    duration('--cache-flush-interval <duration>', 'sync every parent this often (default: 30m)'),
+    named(
+      '--apply-strategy-ssa-field-manager <name>',
+      'the field manager for server-side-apply (default: metacontroller)',
+    ),
+    duration('--cache-flush-interval <duration>', 'resync every parent this often (default: 30m)'),
     duration(
       '--discovery-interval <duration>',
-      'the longest wait before a missing kind is looked for again (default: 30s)',
+      'the longest wait before looking for a missing kind again (default: 30s)',
     ),
-    rate('--client-go-qps <rate>', 'the most requests a second (default: no limit)'),
-    count('--client-go-burst <count>', 'how many may come at once, over that rate (default: 10)'),
-    rate('--events-qps <rate>', 'Events a second, for each object (default: one in five minutes)'),
-    count('--events-burst <count>', 'how many may come at once, over that rate (default: 25)'),
+    rate('--client-go-qps <rate>', 'the maximum number of API requests a second (default: no limit)'),
+    count('--client-go-burst <count>', 'how many requests may exceed --client-go-qps in a burst (default: 10)'),
+    rate('--events-qps <rate>', 'the maximum number of Events a second for each object (default: one in five minutes)'),
+    count('--events-burst <count>', 'how many Events may exceed --events-qps in a burst (default: 25)'),
   ].map((option) => option.helpGroup(GROUP)),
 ];
 
@@ -103,7 +113,7 @@ export const webhookFlags = (): Option[] =>
   [
     new Option(
       '--webhook-service <namespace/name>',
-      'in a cluster: the Service that leads to every replica; :PORT if not 443',
+      'when running in the cluster: the Service in front of the replicas; add :PORT if the port is not 443',
     )
       .conflicts('webhookUrl')
       .argParser((text) => {
@@ -112,28 +122,37 @@ export const webhookFlags = (): Option[] =>
           return { namespace, name, port: port ? parseAddress(port).port : undefined };
         throw new InvalidArgumentError('It must be NAMESPACE/NAME, such as trueup-system/tenants.');
       }),
-    new Option('--webhook-url <url>', 'outside it: where the API server reaches this process (default: loopback)'),
+    new Option(
+      '--webhook-url <url>',
+      'when running outside the cluster: the URL at which the API server reaches this process (default: loopback)',
+    ),
     new Option(
       '--webhook-listen <address>',
-      "where to listen (default: :9443 with a Service, or the URL's port on loopback)",
+      "the address to serve webhooks on (default: :9443 with a Service, or the URL's port on loopback)",
     ).argParser(parseAddress),
-    new Option('--no-webhooks', 'run the controllers without them').conflicts([
+    new Option('--no-webhooks', 'run the controllers without their validate and mutate hooks').conflicts([
       'webhookService',
       'webhookUrl',
       'webhookListen',
     ]),
-  ].map((option) => option.helpGroup('For validate and mutate:'));
+  ].map((option) => option.helpGroup('Admission webhooks:'));
 
 export const metacontrollerFlags = (): Option[] => [
   ...[
-    address('--metrics-address <address>', 'serve /metrics here'),
-    address('--health-probe-bind-address <address>', 'serve /healthz here, and a /readyz that a standby passes too'),
+    address('--metrics-address <address>', 'serve /metrics at this address'),
+    address(
+      '--health-probe-bind-address <address>',
+      'serve /healthz and /readyz at this address; this /readyz also passes on a standby replica',
+    ),
     toggle('--leader-election', 'the same as --leader-elect'),
-    named('--leader-election-id <name>', "the leader's Lease (default: metacontroller)"),
-    new Option('--leader-election-namespace <name>', "its namespace (default: the Pod's, or the context's)"),
-    new Option('--leader-election-resource-lock <kind>', 'its kind').choices(['leases']),
-    new Option('--zap-log-level <level>', 'debug, info, error, or a number for debug'),
-    new Option('--zap-encoder <format>', 'how to log').choices(['json', 'console']),
+    named('--leader-election-id <name>', "the name of the leader's Lease (default: metacontroller)"),
+    new Option(
+      '--leader-election-namespace <name>',
+      "the namespace of the leader's Lease (default: the Pod's or the context's namespace)",
+    ),
+    new Option('--leader-election-resource-lock <kind>', 'the kind of lock for leader election').choices(['leases']),
+    new Option('--zap-log-level <level>', 'the lowest level to log: debug, info or error; a number means debug'),
+    new Option('--zap-encoder <format>', 'the log format').choices(['json', 'console']),
   ].map((option) => option.helpGroup(GROUP)),
   ...[
     toggle('--zap-devel'),

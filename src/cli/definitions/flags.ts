@@ -81,43 +81,58 @@ export function named(flags: string, description: string): Option {
 }
 
 export const appFlag = (): Option => named('-a, --app <name>', "the app's name");
-export const namespaceFlag = (description = "the app's namespace, and the default for its objects"): Option =>
-  named('-n, --namespace <name>', description);
+export const namespaceFlag = (
+  description = "the app's namespace, which is also the default namespace of its objects",
+): Option => named('-n, --namespace <name>', description);
 export const outputFlag = (...formats: string[]): Option =>
-  new Option('-o, --output <format>', 'how to print the result').choices(formats).default(formats[0]);
+  new Option('-o, --output <format>', 'the output format').choices(formats).default(formats[0]);
 
 export const projectFlag = (): Option =>
-  named('--project <path>', 'the project file or its folder (default: the nearest trueup.yaml)');
+  named(
+    '--project <path>',
+    'the project file or its folder (default: trueup.yaml in this folder or the nearest one above)',
+  );
 
 export const projectFlags = (): Option[] => [
-  named('-e, --env <name>', "one of the project's environments"),
+  named('-e, --env <name>', "the project's environment to use"),
   projectFlag(),
-  repeatable('--cluster <name>', "only this one of the environment's clusters; repeatable"),
+  repeatable('--cluster <name>', "act only on this cluster of the environment's fleet; repeatable"),
 ];
 
 export const componentFlag = (): Option =>
-  repeatable('-c, --component <name>', 'only this component of the project; repeatable');
+  repeatable('-c, --component <name>', 'act only on this component of the project; repeatable');
 
 export const paramFlags = (): Option[] => [
   componentFlag(),
-  repeatable('--values <file>', "parameters from a YAML file, such as a chart's values; repeatable"),
-  repeatable('--set <key=value>', 'a parameter, such as image.tag=1.5 or web:replicas=3; repeatable'),
-  repeatable('--set-string <key=value>', 'the same, but always a string; repeatable'),
-  repeatable('--set-json <key=json>', 'the same, as JSON; repeatable'),
-  repeatable('--set-file <key=file>', "the same, with a file's text; repeatable"),
-  repeatable('--set-literal <key=text>', 'the same, with commas and backslashes as they are; repeatable'),
+  ...[
+    repeatable('--values <file>', "read parameters from a YAML file, such as a chart's values; repeatable"),
+    repeatable(
+      '--set <key=value>',
+      'set a parameter, such as image.tag=1.5, or web:replicas=3 for the component web; repeatable',
+    ),
+    repeatable('--set-string <key=value>', 'set a parameter to a string; repeatable'),
+    repeatable('--set-json <key=json>', 'set a parameter to a JSON value; repeatable'),
+    repeatable('--set-file <key=file>', 'set a parameter to the text of a file; repeatable'),
+    repeatable(
+      '--set-literal <key=text>',
+      'set a parameter to a string in which commas and backslashes are not special; repeatable',
+    ),
+  ].map((option) => option.helpGroup('Parameters:')),
 ];
 
-export const skipHooksFlag = (): Option => new Option('--skip-hooks', 'run no hook, and name those that are skipped');
+export const skipHooksFlag = (): Option =>
+  new Option('--skip-hooks', 'do not run hooks, and list those that are skipped');
 
 export const sourceFlags = (): Option[] => [
-  repeatable(
-    '-f, --filename <path>',
-    'manifests, a kustomization, a chart or its oci:// address, Jsonnet, a module, or - for standard input; repeatable',
-  ),
-  repeatable('-k, --kustomize <folder>', 'a kustomization; repeatable'),
-  new Option('--helm-charts', "render a kustomization's helmCharts"),
-  new Option('--files-above', 'let a kustomization read files outside its folder'),
+  ...[
+    repeatable(
+      '-f, --filename <path>',
+      'a file or folder of manifests, a kustomization, a chart or its oci:// address, Jsonnet, a TypeScript or JavaScript module, or - for standard input; repeatable',
+    ),
+    repeatable('-k, --kustomize <folder>', 'a folder with a kustomization; repeatable'),
+    new Option('--helm-charts', 'render the helmCharts field of a kustomization'),
+    new Option('--files-above', 'let a kustomization read files outside its folder'),
+  ].map((option) => option.helpGroup('Source:')),
   ...paramFlags(),
   skipHooksFlag(),
   // Folders are always read recursively. The flag is accepted because kubectl needs it.
@@ -125,32 +140,36 @@ export const sourceFlags = (): Option[] => [
 ];
 
 export const revisionFlags = (): Option[] => [
-  new Option('--wait', 'wait until everything is ready'),
-  new Option('--history <count>', 'how many revisions to keep, from now on; 0 for none (default: 10)').argParser(
-    (text) => parseCount(text, 0),
-  ),
+  new Option('--wait', 'wait until every object is ready'),
+  new Option(
+    '--history <count>',
+    'how many revisions to keep, in this and later runs; 0 keeps none (default: 10)',
+  ).argParser((text) => parseCount(text, 0)),
 ];
 
 export const clusterFlags = (): Option[] =>
   [
     named('--kubeconfig <file>', 'the kubeconfig to use, instead of KUBECONFIG or ~/.kube/config'),
-    named('--context <name>', 'the context to use, instead of the current one'),
+    named('--context <name>', 'the kubeconfig context to use, instead of the current one'),
     named('--as <user>', 'a user to impersonate'),
     repeatable('--as-group <group>', 'a group to impersonate; repeatable'),
     named('--as-uid <uid>', 'a UID to impersonate'),
   ].map((option) => option.helpGroup('Connection:'));
 
 export const planFlags = (): Option[] => [
-  new Option('--no-prune', 'keep objects that are no longer declared'),
-  new Option('--create-namespace', "create the app's and its components' namespaces if they are missing"),
-  new Option('--adopt', 'take over objects from another app, a Helm release or a controller'),
-  new Option('--replace', 'delete and create again what cannot be changed in place'),
-  new Option('--revert-edits', 'also remove fields that were added by hand with kubectl'),
-  new Option('--verify', 'dry-run every object, even those whose metadata shows no change'),
+  new Option('--no-prune', 'keep the objects that the source no longer declares'),
+  new Option('--create-namespace', 'create the namespaces of the app and its components if they are missing'),
+  new Option('--adopt', 'take over objects that belong to another app, a Helm release or a controller'),
+  new Option('--replace', 'delete and recreate objects whose immutable fields have changed'),
+  new Option('--revert-edits', 'also remove undeclared fields that were added with kubectl'),
+  new Option('--verify', 'check every object with a server-side dry run, even if it appears unchanged'),
 ];
 
 export const protectableFlag = (): Option =>
-  listed('--protectable <kinds>', 'honour trueup.dev/protect only on these, as KIND[/NAME],… (default: everywhere)');
+  listed(
+    '--protectable <kinds>',
+    'honour the annotation trueup.dev/protect only on these objects, as KIND[/NAME],… or none (default: on all objects)',
+  );
 
 export const timeoutFlag = (): Option =>
   new Option(
@@ -160,25 +179,37 @@ export const timeoutFlag = (): Option =>
 
 export const runFlags = (): Option[] => [
   protectableFlag(),
-  new Option('--allow-data-loss', "delete claims and volumes, and Namespaces and CRDs that hold others' objects"),
-  new Option('--sweep', "search every kind for the app's objects, after losing its parent Secret"),
-  new Option('--concurrency <count>', 'the most requests at once (default: 64)').argParser((text) =>
+  new Option(
+    '--allow-data-loss',
+    'allow deleting PersistentVolumeClaims, PersistentVolumes, and Namespaces or CRDs that hold objects from outside the app',
+  ),
+  new Option(
+    '--sweep',
+    "search every kind for objects with the app's label; use this if the app's parent Secret was deleted",
+  ),
+  new Option('--concurrency <count>', 'the maximum number of concurrent requests (default: 64)').argParser((text) =>
     parseCount(text, 1),
   ),
   timeoutFlag(),
 ];
 
 export const skipUnreachableFlag = (): Option =>
-  new Option('--skip-unreachable', 'in a fleet, go on without the clusters that are down, and still exit with 2');
+  new Option(
+    '--skip-unreachable',
+    'in a fleet, continue without the clusters that are unreachable; the exit code is still 2',
+  );
 
 export const fleetFlags = (): Option[] => [
   skipUnreachableFlag(),
   repeatable('--remove-from <cluster>', 'delete the whole app from this cluster of the fleet; repeatable'),
-  repeatable('--forget <cluster>', 'stop asking after a cluster that has left the project; repeatable'),
+  repeatable(
+    '--forget <cluster>',
+    'stop warning about a cluster that was removed from the project, and leave the app in it; repeatable',
+  ),
 ];
 
 export const dryRunFlag = (): Option => new Option('--dry-run', 'show the plan, and write nothing');
-export const yesFlag = (): Option => new Option('-y, --yes', 'do not ask');
+export const yesFlag = (): Option => new Option('-y, --yes', 'do not ask for confirmation');
 export const writeFlags = (): Option[] => [dryRunFlag(), yesFlag()];
 export const closingFlags = (...formats: string[]): Option[] => [
   outputFlag('text', 'json', ...formats),
@@ -190,42 +221,53 @@ const LOG_FORMATS = ['text', 'json'];
 
 export const serviceFlags = (): Option[] => [
   new Option('--listen <address>', 'serve /healthz, /readyz and /metrics at HOST:PORT').argParser(parseAddress),
-  new Option('--leader-elect', 'of several processes, let only one write at a time'),
-  new Option('--log-level <level>', 'the least that is logged (default: info)').choices(LOG_LEVELS),
-  new Option('-o, --output <format>', 'how to log (default: text on a terminal, json elsewhere)').choices(LOG_FORMATS),
+  new Option('--leader-elect', 'use a Lease, so that only one of several replicas writes at a time'),
+  new Option('--log-level <level>', 'the lowest level to log (default: info)').choices(LOG_LEVELS),
+  new Option('-o, --output <format>', 'the log format (default: text on a terminal, json elsewhere)').choices(
+    LOG_FORMATS,
+  ),
 ];
 
 export const gitFlags = (): Option[] =>
   [
-    named('--git <url>', 'take the source from this repository'),
+    named('--git <url>', 'fetch the source from this git repository'),
     named(
       '--ref <ref>',
-      "its branch, tag or commit, or a range of tags such as ^1.2 (default: the repository's own default)",
+      "the branch, tag, commit or range of tags, such as ^1.2 (default: the repository's default branch)",
     ),
-    named('--path <folder>', 'the folder in it (default: its root)'),
-    new Option('--allow-code', 'run its TypeScript, JavaScript and Jsonnet, and fetch its remote bases and charts'),
-    repeatable('--allow-repository <url>', 'let it use the charts at this https:// or oci:// URL; repeatable'),
-    repeatable('--signed-by <file>', 'take only what one of these SSH or OpenPGP public keys has signed; repeatable'),
-    new Option('--signed <what>', 'what must be signed (default: the commit or its tag)').choices([
-      'commit',
-      'tag',
-      'both',
-    ]),
+    named('--path <folder>', "the source's folder in the repository (default: the root)"),
+    new Option(
+      '--allow-code',
+      "run the repository's TypeScript, JavaScript and Jsonnet, and fetch its remote bases and charts",
+    ),
+    repeatable(
+      '--allow-repository <url>',
+      'let the source use the charts under this https:// or oci:// URL; repeatable',
+    ),
+    repeatable(
+      '--signed-by <file>',
+      'require a signature by one of the SSH or OpenPGP public keys in this file; repeatable',
+    ),
+    new Option(
+      '--signed <what>',
+      'with --signed-by, what must be signed (default: either the commit or its tag)',
+    ).choices(['commit', 'tag', 'both']),
   ].map((option) => option.helpGroup('From git:'));
 
-export const fullFlag = (): Option => new Option('--full', 'show every changed field in full, and fold nothing');
+export const fullFlag = (): Option =>
+  new Option('--full', 'show every changed field, without shortening or folding the plan');
 
 const syncFlags = (): Option[] => [
   ...gitFlags(),
-  new Option('--interval <duration>', 'how often to ask git for news (default: 30s)').argParser(parseDuration),
+  new Option('--interval <duration>', 'how often to poll git (default: 30s)').argParser(parseDuration),
   new Option(
     '--max-prune <count>',
-    'hold back a larger prune: a number or a percentage (default: half, and at least 10)',
+    'hold back a prune of more objects than this number or percentage until `trueup allow-prune` (default: half of the app or 10, whichever is more)',
   ).argParser((text) =>
     text.endsWith('%') ? { percent: parseCount(text.slice(0, -1), 0) } : { count: parseCount(text, 0) },
   ),
   new Option('--report-only', 'report drift, and write nothing'),
-  new Option('--rollback-on-failure', 'wait, and when a source fails return to the last good revision'),
+  new Option('--rollback-on-failure', 'wait for readiness, and roll back to the last good revision if a change fails'),
 ];
 
 export const appFlags = (): Option[] => [appFlag(), namespaceFlag(), ...projectFlags()];
@@ -240,7 +282,7 @@ export const syncingFlags = (): Option[] => [
 ];
 
 export const installFlags = (): Option[] => [
-  named('--image <image>', 'the image to run (default: trueup:VERSION)'),
+  named('--image <image>', 'the container image in the manifests (default: trueup:VERSION)'),
   outputFlag('yaml', 'json'),
 ];
 

@@ -16,20 +16,26 @@ import {
 } from './flags.ts';
 
 const homeFlag = (): Option =>
-  namespaceFlag("where the hub keeps its identity and its members' credentials (default: trueup-system)");
+  namespaceFlag("the namespace for the hub's identity and its members' credentials (default: trueup-system)");
 
 const hubFlags = (): Option[] => [
   homeFlag(),
-  repeatable('--allow-exec <program>', "a credential plugin that a member's kubeconfig may run; repeatable"),
-  repeatable('--allow-exec-env <name>', 'a variable that it may set for that plugin; repeatable'),
-  new Option('--probe-interval <duration>', "how often each member's health is probed (default: 5s)").argParser(
+  repeatable('--allow-exec <program>', "allow a member's kubeconfig to run this credential plugin; repeatable"),
+  repeatable(
+    '--allow-exec-env <name>',
+    "allow a member's kubeconfig to set this environment variable for its plugin; repeatable",
+  ),
+  new Option('--probe-interval <duration>', "how often to probe each member's health (default: 5s)").argParser(
     parseDuration,
   ),
-  listed('--controller-order <names>', "whose overrides run in what order, after the hub's own unless those are named"),
+  listed(
+    '--controller-order <names>',
+    "the order in which controllers' overrides apply to a FederatedObject; the hub's own come first unless you list them",
+  ),
 ];
 
 const membershipFlags = (): Option[] => [
-  named('--member-kubeconfig <file>', "the kubeconfig that has that context, if it is not the hub's"),
+  named('--member-kubeconfig <file>', "the kubeconfig that has --member-context (default: the hub's kubeconfig)"),
   homeFlag(),
   outputFlag('text', 'json'),
   ...clusterFlags(),
@@ -37,7 +43,7 @@ const membershipFlags = (): Option[] => [
 
 export const hubDefinition = (): Definition => ({
   usage: 'hub',
-  description: "propagate the cluster's objects to its members, as its policies say, until stopped",
+  description: "propagate this cluster's objects to member clusters according to policies, until stopped",
   options: [...hubFlags(), ...serviceFlags(), ...clusterFlags()],
   examples: ['hub --context hub', 'hub --leader-elect --listen :8080 --allow-exec aws'],
   handler: async () => (await import('../commands/hub.ts')).hubCommand,
@@ -45,12 +51,17 @@ export const hubDefinition = (): Definition => ({
     {
       usage: 'join <name>',
       acts: true,
-      description: 'create a ServiceAccount in a member, and register it with the hub',
+      description: "register a member cluster with the hub, and create the hub's ServiceAccount in it",
       options: [
-        named('--member-context <name>', "the member's context").makeOptionMandatory(),
-        repeatable('--label <key=value>', 'a label for its Cluster; repeatable'),
-        named('--server <url>', 'where the hub reaches it, if not where this machine does'),
-        named('--role <name>', 'the ClusterRole that the hub gets there').default('cluster-admin'),
+        named('--member-context <name>', "the member's kubeconfig context").makeOptionMandatory(),
+        repeatable('--label <key=value>', "a label for the member's Cluster object; repeatable"),
+        named(
+          '--server <url>',
+          'the URL at which the hub reaches the member (default: the server of --member-context)',
+        ),
+        named('--role <name>', "the ClusterRole to bind to the hub's ServiceAccount in the member").default(
+          'cluster-admin',
+        ),
         ...membershipFlags(),
       ],
       examples: ['hub join eu-1 --context hub --member-context eu-1 --label region=eu'],
@@ -59,7 +70,7 @@ export const hubDefinition = (): Definition => ({
     {
       usage: 'drain <name>',
       acts: true,
-      description: "move a member's copies to the others, and wait until they have gone",
+      description: 'move the propagated objects out of a member to the other members, and wait until they are gone',
       options: [
         new Option('--timeout <duration>', 'stop waiting after this long (default: 5m)').argParser(parseDuration),
         ...closingFlags(),
@@ -70,7 +81,7 @@ export const hubDefinition = (): Definition => ({
     {
       usage: 'uncordon <name>',
       acts: true,
-      description: 'let a drained member have copies again',
+      description: 'let a drained member receive objects again',
       options: closingFlags(),
       examples: ['hub uncordon eu-1 --context hub'],
       handler: async () => (await import('../commands/hub.ts')).uncordonCommand,
@@ -78,9 +89,12 @@ export const hubDefinition = (): Definition => ({
     {
       usage: 'leave <name>',
       acts: true,
-      description: 'forget a member, and leave its copies there',
+      description: 'remove a member from the hub, and leave the propagated objects in the member',
       options: [
-        named('--member-context <name>', "the member's context, to remove the ServiceAccount too"),
+        named(
+          '--member-context <name>',
+          "the member's kubeconfig context; if given, the hub's ServiceAccount is removed too",
+        ),
         ...membershipFlags(),
       ],
       examples: ['hub leave eu-1 --context hub --member-context eu-1'],
@@ -91,12 +105,12 @@ export const hubDefinition = (): Definition => ({
 
 export const installHubDefinition = (): Definition => ({
   usage: 'hub',
-  description: 'the CRDs, and a hub',
+  description: 'print the CRDs, RBAC and Deployment of a hub',
   options: [
-    new Option('--crds-only', 'print nothing but the CRDs'),
+    new Option('--crds-only', 'print only the CRDs'),
     listed(
       '--resource <resource>',
-      'what it may propagate, such as deployments.apps; repeatable (default: everything)',
+      "limit the hub's RBAC to this resource, such as deployments.apps; repeatable (default: all resources)",
     ),
     ...hubFlags(),
     ...installFlags(),

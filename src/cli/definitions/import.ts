@@ -5,13 +5,22 @@ import type { Definition } from './definition.ts';
 import { appFlag, clusterFlags, named, namespaceFlag, outputFlag, repeatable } from './flags.ts';
 
 const peerFlags = (objects: string): Option[] => [
-  repeatable('-f, --filename <path>', `a file or a folder of ${objects}, or - for standard input; repeatable`),
-  repeatable('-k, --kustomize <folder>', 'a kustomization that gives them; repeatable'),
-  namespaceFlag('the namespace to read; for files, that of objects which name none'),
+  repeatable(
+    '-f, --filename <path>',
+    `instead of the cluster, read this file or folder of ${objects}, or - for standard input; repeatable`,
+  ),
+  repeatable('-k, --kustomize <folder>', 'read the objects from this kustomization; repeatable'),
+  namespaceFlag('the namespace to read; with files, the namespace for objects that do not name one'),
   new Option('-A, --all-namespaces', 'read every namespace').conflicts(['filename', 'kustomize', 'namespace']),
-  repeatable('--checkout <folder>', 'a clone of a repository that they name, to see what their paths hold; repeatable'),
-  named('--service-account <name>', 'whose rights the Apps have, where their originals name no ServiceAccount'),
-  named('--app-namespace <name>', 'where those Apps go (default: beside their originals)'),
+  repeatable(
+    '--checkout <folder>',
+    'a local clone of a repository that the objects refer to, so that their paths can be inspected; repeatable',
+  ),
+  named('--service-account <name>', 'the ServiceAccount for Apps whose originals do not name one'),
+  named(
+    '--app-namespace <name>',
+    "the namespace for the Apps whose originals name no ServiceAccount (default: each original's namespace)",
+  ),
   outputFlag('yaml', 'json'),
   ...clusterFlags(),
 ];
@@ -19,12 +28,12 @@ const peerFlags = (objects: string): Option[] => [
 export const importCommands = (): Definition[] => [
   {
     usage: 'helm [releases...]',
-    description: "print a project for a namespace's Helm releases, with their values",
+    description: 'print a project for Helm releases and their values (default: every release in the namespace)',
     options: [
       appFlag(),
-      namespaceFlag("the releases' namespace; with -A, the app's"),
-      new Option('-A, --all-namespaces', 'take the releases of every namespace'),
-      named('--repository <url>', 'where their charts come from, which Helm does not record'),
+      namespaceFlag("the releases' namespace; with -A, the app's namespace"),
+      new Option('-A, --all-namespaces', 'import the releases of every namespace'),
+      named('--repository <url>', "the repository of the releases' charts, which Helm does not record"),
       outputFlag('yaml', 'json'),
       ...clusterFlags(),
     ],
@@ -36,14 +45,14 @@ export const importCommands = (): Definition[] => [
   },
   {
     usage: 'argocd',
-    description: "print Apps for Argo CD's Applications, and name what cannot be carried over",
+    description: "print Apps for Argo CD's Applications, and warn of settings that cannot be converted",
     options: peerFlags('Applications'),
     examples: ['import argocd -n argocd --service-account deployer > apps.yaml', 'import argocd -f apps/ --checkout .'],
     handler: async () => (await import('../commands/import-apps.ts')).importArgoCdCommand,
   },
   {
     usage: 'flux',
-    description: "print Apps for Flux's Kustomizations and HelmReleases, and name what cannot be carried over",
+    description: "print Apps for Flux's Kustomizations and HelmReleases, and warn of settings that cannot be converted",
     options: peerFlags('Kustomizations, HelmReleases and their sources'),
     examples: ['import flux -A --service-account deployer > apps.yaml', 'import flux -f clusters/staging --checkout .'],
     handler: async () => (await import('../commands/import-apps.ts')).importFluxCommand,

@@ -10,10 +10,13 @@ import { installServerDefinition } from './server.ts';
 export const installCommands = (): Definition[] => [
   {
     usage: 'sync',
-    description: "an app's sync, with no more rights than the app needs",
+    description: 'print a Deployment that syncs one app, with the least RBAC that the app needs',
     options: [
       ...syncingFlags(),
-      named('--git-secret <name>', 'a Secret with username and password, or identity and known_hosts'),
+      named(
+        '--git-secret <name>',
+        'a Secret with git credentials: the keys username and password, or identity and known_hosts',
+      ),
       new Option('--leader-elect').hideHelp(),
       ...installFlags(),
       ...clusterFlags(),
@@ -26,13 +29,19 @@ export const installCommands = (): Definition[] => [
   installServerDefinition(),
   {
     usage: 'controller',
-    description: 'the CRDs, and a controller with no more rights than the given ones need',
+    description: 'print the CRDs and a Deployment for controllers, with the least RBAC that they need',
     options: [
       ...hookFlags(),
-      new Option('--crds-only', 'print nothing but the CRDs'),
-      named('--name <name>', 'of the Deployment and its roles'),
-      named('--install-namespace <name>', 'where it runs (default: that of -n, or trueup-system)'),
-      listed('--related <resource>', 'what a customize webhook reads, such as configmaps or jobs.batch; repeatable'),
+      new Option('--crds-only', 'print only the CRDs'),
+      named('--name <name>', 'the name of the Deployment and its roles'),
+      named(
+        '--install-namespace <name>',
+        'the namespace of the Deployment (default: the value of -n, or trueup-system)',
+      ),
+      listed(
+        '--related <resource>',
+        'a resource that a customize webhook asks for, such as configmaps or jobs.batch; repeatable',
+      ),
       ...installFlags(),
       ...controllerFlags(),
     ],

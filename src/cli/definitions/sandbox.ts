@@ -8,11 +8,12 @@ export const sandboxCommands = (): Definition[] => [
   {
     usage: 'up [names...]',
     acts: true,
-    description: 'create or start control planes, each with a context of its name (default: sandbox)',
+    description:
+      'create or start control planes, each with a kubeconfig context of the same name (default name: sandbox)',
     options: [
-      new Option('--kubernetes-version <version>', 'install and use this release, such as 1.30'),
-      new Option('--no-workloads', 'run no workload controllers and no node, as a hub would'),
-      repeatable('--api-server-arg <flag>', 'a flag for kube-apiserver; repeatable'),
+      new Option('--kubernetes-version <version>', 'install and use this Kubernetes release, such as 1.30'),
+      new Option('--no-workloads', 'run no workload controllers and no simulated node, which suits a hub'),
+      repeatable('--api-server-arg <flag>', 'pass this flag to kube-apiserver; repeatable'),
     ],
     examples: ['sandbox up', 'sandbox up dev prod'],
     handler: async () => (await import('../commands/sandbox.ts')).upCommand,

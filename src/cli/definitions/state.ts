@@ -16,27 +16,37 @@ import {
   yesFlag,
 } from './flags.ts';
 
-const storeFlags = (store = "keep checkpoints in this context's cluster"): Option[] => [
+const storeFlags = (store = 'the kubeconfig context of the cluster that stores the checkpoints'): Option[] => [
   named('--store <context>', store).conflicts('file'),
-  named('--store-namespace <name>', 'the namespace there (default: trueup-state)').conflicts('file'),
-  named('--file <path>', 'keep one checkpoint in this file instead'),
-  repeatable('--identity <file>', 'an age identity that opens it; repeatable'),
+  named('--store-namespace <name>', 'the namespace that stores the checkpoints (default: trueup-state)').conflicts(
+    'file',
+  ),
+  named('--file <path>', 'use this checkpoint file instead of a store'),
+  repeatable('--identity <file>', 'a file with an age identity that decrypts the checkpoint; repeatable'),
 ];
 
 const saveFlags = (): Option[] => [
-  namespaceFlag("the objects' namespace"),
+  namespaceFlag('the namespace of the objects to save'),
   listed('--kind <kind>', 'save the objects of this KIND[.GROUP]; repeatable').conflicts('policy'),
-  named('--policy <file>', 'a StatePolicy, which says more of each kind'),
-  repeatable('--recipient <key>', 'encrypt it to this age public key; repeatable').conflicts('plaintext'),
-  new Option('--plaintext', 'do not encrypt a file, or a checkpoint that was encrypted'),
+  named('--policy <file>', 'a StatePolicy file, which lists the kinds and says how to save and pause each'),
+  repeatable('--recipient <key>', 'encrypt the checkpoint to this age public key; repeatable').conflicts('plaintext'),
+  new Option(
+    '--plaintext',
+    'allow an unencrypted checkpoint file, or replacing an encrypted checkpoint with an unencrypted one',
+  ),
 ];
 
 const startOverFlag = (): Option =>
-  new Option('--start-over', 'keep nothing of the last checkpoint, though the source is empty or is another');
+  new Option(
+    '--start-over',
+    'replace the last checkpoint instead of merging into it, even if the source is empty or is a different cluster or namespace',
+  );
 const revisionFlag = (): Option =>
-  new Option('--revision <number>', "one of the store's earlier revisions").argParser((text) => parseCount(text, 1));
+  new Option('--revision <number>', 'use this revision of the checkpoint (default: the latest)').argParser((text) =>
+    parseCount(text, 1),
+  );
 const incompleteFlag = (): Option =>
-  new Option('--allow-incomplete', 'go on although something is missing, or would be lost');
+  new Option('--allow-incomplete', 'continue even though objects or state are missing or would be lost');
 const timeoutFlag = (what: string): Option =>
   new Option('--timeout <duration>', `how long to wait for ${what} (default: 5m)`).argParser(parseDuration);
 
@@ -44,7 +54,7 @@ export const stateCommands = (): Definition[] => [
   {
     usage: 'save <name>',
     acts: true,
-    description: 'save objects with their status, and all that they refer to or own',
+    description: 'save objects to the checkpoint <name>, with their status and everything that they refer to or own',
     options: [...saveFlags(), ...storeFlags(), startOverFlag(), ...closingFlags()],
     examples: [
       'state save dbs -n shop --kind Database --store vault',
@@ -54,7 +64,7 @@ export const stateCommands = (): Definition[] => [
   },
   {
     usage: 'watch <name>',
-    description: 'save them again whenever they change, until stopped',
+    description: 'save the checkpoint <name> whenever its objects change, until stopped',
     options: [...saveFlags(), ...storeFlags(), startOverFlag(), ...serviceFlags(), ...clusterFlags()],
     examples: ['state watch dbs -n shop --kind Database --store vault --listen :8080'],
     handler: async () => (await import('../commands/state/save.ts')).watchCommand,
@@ -68,7 +78,7 @@ export const stateCommands = (): Definition[] => [
   },
   {
     usage: 'show <name>',
-    description: "show what a checkpoint holds, without any Secret's values",
+    description: 'show what a checkpoint holds, with Secret values hidden',
     options: [...storeFlags(), revisionFlag(), ...closingFlags()],
     examples: ['state show dbs --store vault', 'state show dbs --file dbs.age --identity key.txt -o json'],
     handler: async () => (await import('../commands/state/inspect.ts')).showCommand,
@@ -88,7 +98,7 @@ export const stateCommands = (): Definition[] => [
   {
     usage: 'restore <name>',
     acts: true,
-    description: "create a checkpoint's objects paused, give them their state, and resume them",
+    description: "create a checkpoint's objects paused, restore their status, and then resume them",
     options: [
       namespaceFlag('restore to this namespace (default: the one that was saved)'),
       ...storeFlags(),
@@ -103,18 +113,26 @@ export const stateCommands = (): Definition[] => [
   {
     usage: 'move <name>',
     acts: true,
-    description: 'hand objects and their state to another cluster; running it again resumes it',
+    description:
+      'move objects and their state to another cluster or namespace; run it again to resume an interrupted move',
     options: [
       ...saveFlags(),
-      named('--to <context>', 'the destination').makeOptionMandatory(),
-      named('--to-namespace <name>', 'the namespace there (default: the same)'),
-      new Option('--delete-source', "then remove them from the source, without their operator's clean-up").conflicts(
-        'abort',
+      named('--to <context>', 'the kubeconfig context of the destination').makeOptionMandatory(),
+      named('--to-namespace <name>', "the namespace at the destination (default: the source's namespace)"),
+      new Option(
+        '--delete-source',
+        'afterwards, delete the objects from the source without running their finalizers',
+      ).conflicts('abort'),
+      new Option('--abort', 'undo the move, and resume the objects at the source').conflicts('dryRun'),
+      new Option(
+        '--destination-gone',
+        'with --abort, do not contact the destination; use this only if its operators will never run again',
       ),
-      new Option('--abort', 'give control back to the source').conflicts('dryRun'),
-      new Option('--destination-gone', 'abort without the destination, which you know will never act again'),
-      new Option('--allow-data-loss', 'with --delete-source or --abort, also delete the claims that were moved'),
-      ...storeFlags("keep the checkpoint in this context's cluster (default: the destination)"),
+      new Option(
+        '--allow-data-loss',
+        'with --delete-source or --abort, also delete the PersistentVolumeClaims that were moved',
+      ),
+      ...storeFlags('the kubeconfig context of the cluster that stores the checkpoint (default: the destination)'),
       incompleteFlag(),
       dryRunFlag(),
       yesFlag(),
