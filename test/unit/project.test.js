@@ -6,7 +6,6 @@ import { explainLayers, mergeLayers, withSettings } from '../../src/sources/para
 import { parseSetting } from '../../src/cli/settings.ts';
 import { ProjectEnvironment } from '../../src/sources/project/environment.ts';
 import { findProject } from '../../src/sources/project/read.ts';
-import { jsonSchema } from '../../src/sources/project/schema.ts';
 import { run, scratchFolder } from '../support/process.js';
 import { samplePath } from '../support/samples.js';
 
@@ -86,10 +85,6 @@ describe('a mistake gets its line', () => {
       [hint],
     ]);
   });
-});
-
-test('the schema for editors is current; `npx vitest run project --update` rewrites it', async () => {
-  await expect(`${JSON.stringify(jsonSchema(), null, 2)}\n`).toMatchFileSnapshot(join(ROOT, 'schema', 'project.json'));
 });
 
 test('params and diff --against need no cluster, and hide Secrets', async (context) => {

@@ -64,7 +64,7 @@ test('a bad address is refused, and not quoted', async () => {
   for (const [address, problem] of [
     [() => chartRequest('https://me:planted-marker@charts.example', 'a'), /^LoginInUrl/],
     [() => parseOciAddress('oci://me:planted-marker@charts.example/a:1'), /^LoginInUrl/],
-    [() => chartRequest('http://charts.example', 'a'), /has no TLS/],
+    [() => chartRequest('http://charts.example', 'a'), /must use TLS/],
     [() => chartRequest('s3://charts', 'a'), /must be an https/],
     [() => chartRequest('oci://charts.example', '../a'), /name must be/],
     [() => parseOciAddress('oci://charts.example'), /must be oci:/],

@@ -120,7 +120,7 @@ describe('hooks with no cluster', () => {
     [{}, { parent: { ...parent, spec: { size: 'x' } } }, 'InvalidObject', 'spec.size: '],
     [answers({}), {}, 'InvalidHookResponse', 'returned no children'],
     [answers({ children: [], stauts: {} }), {}, 'InvalidHookResponse', 'stauts'],
-    [answers({ children: [{ ...configMap('a'), kind: 'Pod' }] }), {}, 'InvalidHookResponse', 'not among'],
+    [answers({ children: [{ ...configMap('a'), kind: 'Pod' }] }), {}, 'InvalidHookResponse', 'not one of'],
     [answers({ children: [elsewhere] }), {}, 'InvalidHookResponse', 'outside its namespace'],
     [{ ...answers(new Promise(() => {})), timeoutSeconds: 0.01 }, {}, 'HookFailed', 'did not finish'],
     [{ childern: {} }, {}, 'InvalidController', 'childern'],
