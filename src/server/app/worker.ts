@@ -7,10 +7,9 @@ import { problemsOf } from '../../base/errors.ts';
 import type { SyncOwner, WaitingSource } from '../../engine/index.ts';
 import type { Client } from '../../kube/client.ts';
 import { SECRETS } from '../../kube/resource.ts';
-import { conditionOf, trueCondition } from '../../objects/conditions.ts';
 import type { KubeObject } from '../../objects/types.ts';
 import { Runtime } from '../../runtime/index.ts';
-import { loadSync, type ClusterReport, type Supervisor, type SyncService } from '../../sync/index.ts';
+import { loadSync, type Supervisor, type SyncService } from '../../sync/index.ts';
 import { keyOf, REFRESH_ANNOTATION, type AppObject } from '../api/types.ts';
 import { repositoryIdOf } from '../sources/repository-id.ts';
 import { asTenant } from '../tenant.ts';
@@ -19,8 +18,9 @@ import { watchObject } from './object-watch.ts';
 import { appOf, sourceNameOf, syncOptionsOf } from './options.ts';
 import { RenderLoop } from './render-loop.ts';
 import type { AppTask, TaskContext } from './task.ts';
-import { clustersOf, describeProblems, describeVersion, verdictOf, type Subject, type Verdict } from './verdict.ts';
+import { describeProblems, type Verdict } from './verdict.ts';
 import { windowState } from './windows.ts';
+import { workerVerdict } from './worker-verdict.ts';
 
 export class AppWorker implements AppTask, Supervisor {
   readonly owner: SyncOwner;
@@ -82,63 +82,16 @@ export class AppWorker implements AppTask, Supervisor {
   }
 
   verdict(stored: AppObject): Verdict | undefined {
-    const { metadata, spec } = this.#app;
-    const source = this.#source;
-    const subject: Subject = {
-      app: metadata.name,
-      noun: spec.source.git ? 'commit' : 'version',
-      reportOnly: spec.reportOnly ?? false,
+    const state = {
+      app: this.#app,
+      source: this.#source,
+      reports: this.#sync?.reports() ?? [],
+      failure: this.#failure,
+      unmetDependency: () => this.#unmetDependency(),
     };
-    const reports = this.#sync?.reports() ?? [];
-    const verdict = this.#failure ?? verdictOf(subject, reports);
-    const clusters = clustersOf(reports, stored);
-    if (!verdict) {
-      // After a restart the stored status stands. So does the lack of one, while a new App only waits for its turn.
-      const isNews =
-        stored.status?.observedGeneration !== metadata.generation &&
-        (!source || source.isFetching || source.isRendering);
-      return isNews
-        ? { reason: 'Progressing', message: 'the source is being fetched and rendered', clusters }
-        : undefined;
-    }
-    // A refusal from before the dependency was ready says nothing, and would be sent out as a failure.
-    const wasWaiting = conditionOf(stored, 'Ready')?.reason === 'DependencyNotReady';
-    if (wasWaiting && verdict.reason === 'SourceRefused' && source?.isOutdated) return undefined;
-    const { attemptedCommit: tried = source?.renderedVersion } = verdict;
-    const isInStep = tried !== undefined && tried === verdict.commit && tried === source?.renderedVersion;
-    const attemptedCommit = (isInStep && this.#resumedCommit(reports)) || tried;
-    const unmet = this.#unmetDependency();
-    // The sync still names the dependency that it first waited for, until it has planned again.
-    if (verdict.reason === 'DependencyNotReady' && !unmet && wasWaiting) return undefined;
-    // A commit that does not touch the App is passed on in the order of the dependencies too.
-    const newest = unmet && attemptedCommit === stored.status?.attemptedCommit ? undefined : source?.version;
-    const whole = {
-      ...verdict,
-      attemptedCommit,
-      commit: isInStep ? newest : verdict.commit,
-      refresh: verdict.reason === 'Progressing' && !isInStep ? undefined : source?.answered,
-      clusters,
-    };
-    // A version that renders the same is accepted at once, but must not let this App's dependents go ahead.
-    const isNew = attemptedCommit !== stored.status?.attemptedCommit || wasWaiting;
-    const isHeld =
-      verdict.reason === 'Deployed' ? isNew : ['SourceRefused', 'DependencyNotReady'].includes(verdict.reason);
-    if (!unmet || !isHeld) return whole;
-    this.#isWaitingForDependency = true;
-    // Before its first deployment, an App may well fail for lack of what the dependency brings.
-    if (verdict.reason === 'SourceRefused' && (stored.status?.commit || !source?.version)) return whole;
-    return {
-      ...whole,
-      reason: 'DependencyNotReady',
-      message: `${describeVersion(subject, attemptedCommit)} ${unmet.message}`,
-    };
-  }
-
-  /** A worker cannot tell which of the commits before it touched the App. If it finds nothing to change, none did. */
-  #resumedCommit(reports: readonly ClusterReport[]): string | undefined {
-    const isFirst = this.#source?.renderedVersion === this.#source?.firstVersion;
-    const isAsLeft = isFirst && !reports.some(({ sync }) => sync?.hasChangedApp);
-    return isAsLeft && trueCondition(this.#app, 'Ready') ? this.#app.status?.attemptedCommit : undefined;
+    const { verdict, waitsForDependency } = workerVerdict(state, stored);
+    if (waitsForDependency) this.#isWaitingForDependency = true;
+    return verdict;
   }
 
   whyWait(): Pick<WaitingSource, 'reason' | 'message'> | undefined {
