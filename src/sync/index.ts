@@ -15,7 +15,7 @@ export type { SyncInstallOptions } from './install/manifests.ts';
 export { loadSync, loadSyncInstaller } from './lazy.ts';
 export { DEFAULT_INTERVAL, type Supervisor, type SyncOptions } from './options.ts';
 export { planOrder, type PlannedOrder } from './order-plans.ts';
-export { pruneLimit, type MaxPrune } from './plan-filters.ts';
+export { heldPruneId, pruneLimit, type MaxPrune } from './plan-filters.ts';
 export type { ClusterReport, SyncReport, SyncService } from './service.ts';
 export type { Render, RenderedSource, SourceHandler } from './source/watcher.ts';
 export type { SyncSourceOptions } from './source/open.ts';

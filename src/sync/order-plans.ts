@@ -63,15 +63,16 @@ async function planResumption(client: Client, app: App): Promise<OrderPlan | und
   const { plan: planned, commit } = waiting?.reason === 'Paused' ? waiting : { plan: pausedPlan, commit: enforced };
   const give = async (): Promise<boolean> => (await resume(client, app)) ?? true;
   const changes: Change[] = [...(planned?.changes ?? [])];
-  const isNew = ({ object }: Pick<Change, 'object'>): boolean => !keys.has(refKey(object));
-  let keys = new Set(changes.map(({ object }) => refKey(object)));
+  const notListed = <Item extends Pick<Change, 'object'>>(items: readonly Item[]): Item[] => {
+    const listed = new Set(changes.map(({ object }) => refKey(object)));
+    return items.filter(({ object }) => !listed.has(refKey(object)));
+  };
   // With no sync, nothing is repaired.
   if (parent && state !== 'stopped') {
-    const drifted = (await readDrift(client, discovery, app, parent)).filter(isNew);
+    const drifted = notListed(await readDrift(client, discovery, app, parent));
     changes.push(...(await driftChanges(client, app, parent, drifted)));
   }
-  keys = new Set(changes.map(({ object }) => refKey(object)));
-  const others = (state === 'stopped' ? [] : (pending?.objects ?? [])).map((object) => ({ object })).filter(isNew);
+  const others = notListed((state === 'stopped' ? [] : (pending?.objects ?? [])).map((object) => ({ object })));
   for (const { object } of others)
     changes.push({ action: 'update', object, fields: [], notes: ['it differs from the source'] });
 

@@ -5,6 +5,7 @@ import {
   keeping,
   skippedStep,
   wasRolledBack,
+  type DeletionCandidate,
   type HeldPrune,
   type PlanData,
   type PlanFilter,
@@ -62,6 +63,11 @@ export function pruneLimit(maxPrune: MaxPrune | undefined, appSize: number): num
   return 'count' in maxPrune ? maxPrune.count : Math.floor((appSize * maxPrune.percent) / 100);
 }
 
+/** Covers each object's UID, so that allowing one prune allows no other. */
+export function heldPruneId(deletions: readonly Pick<DeletionCandidate, 'key' | 'metadata'>[]): string {
+  return hash('sha256', deletions.map(({ key, metadata }) => `${key} ${metadata.uid}`).join('\n'), 'hex').slice(0, 16);
+}
+
 function excessPrune(
   { steps, removals, unselected }: PlanData,
   maxPrune: MaxPrune | undefined,
@@ -73,7 +79,7 @@ function excessPrune(
   const appSize = Math.min(staying.length + removals.length + unselected.size, earlier?.appSize ?? Infinity);
   if (deletions.length <= pruneLimit(maxPrune, appSize)) return undefined;
   return {
-    id: hash('sha256', deletions.map(({ key, metadata }) => `${key} ${metadata.uid}`).join('\n'), 'hex').slice(0, 16),
+    id: heldPruneId(deletions),
     count: deletions.length,
     objects: deletions.slice(0, MAX_OBJECTS_LISTED).map(({ ref }) => ref),
     appSize,

@@ -1,8 +1,7 @@
 // Holds back a large removal of Apps, by the rule that a sync has for objects. Pure.
 
-import { hash } from 'node:crypto';
 import type { DeletionCandidate } from '../../engine/index.ts';
-import { pruneLimit, type MaxPrune } from '../../sync/index.ts';
+import { heldPruneId, pruneLimit, type MaxPrune } from '../../sync/index.ts';
 import { ALLOW_PRUNE_ANNOTATION, type AppSetObject, type HeldApps } from './types.ts';
 
 const MAX_APPS_LISTED = 100;
@@ -17,7 +16,7 @@ export function heldAppsOf(
   // As an empty source is refused, generators that give nothing remove nothing, however small the set.
   const limit = generated === 0 && !maxPrune ? 0 : pruneLimit(maxPrune, setSize);
   if (prunable.length <= limit) return undefined;
-  const id = hash('sha256', prunable.map((app) => `${app.key} ${app.metadata.uid}`).join('\n'), 'hex').slice(0, 16);
+  const id = heldPruneId(prunable);
   if (id === metadata.annotations?.[ALLOW_PRUNE_ANNOTATION]) return undefined;
   return { id, count: prunable.length, apps: prunable.slice(0, MAX_APPS_LISTED).map(({ ref }) => ref.name), setSize };
 }

@@ -17,11 +17,10 @@ import type { Lookup } from '../../objects/chart-render.ts';
 import { stringAt } from '../../objects/data/values.ts';
 import { isBuiltInGroup, splitApiVersion } from '../../objects/identity.ts';
 import { podTemplatePath } from '../../objects/pods.ts';
-import { leaseRules, READ_VERBS, type PolicyRule } from '../../runtime/index.ts';
+import { leaseRules, RBAC, READ_VERBS, type PolicyRule } from '../../runtime/index.ts';
 import type { SyncOptions } from '../options.ts';
 
 const WRITE = ['create', 'delete', 'patch'];
-const RBAC = 'rbac.authorization.k8s.io';
 /** Before it prunes an object, trueup looks for data that the garbage collector would delete with it. */
 const OWNABLE_DATA = [CLAIMS, NAMESPACES, VOLUMES, CRDS];
 
