@@ -39,6 +39,6 @@ export interface ShardOwnership {
   onAcquired(listener: () => void): void;
   /** The Lease that whichever replica has the key renews. */
   leaseFor(key: string): Required<NamespacedName>;
-  /** A replica that is giving the key up waits for this first, so that closing writes are made and none overlaps. */
+  /** The replica gives the key up only after `ended`, so that its last writes never overlap with the next replica's. */
   keepUntil(key: string, ended: Promise<unknown>): void;
 }

@@ -208,7 +208,7 @@ export class AppReconciler {
     });
   }
 
-  /** Returns only for a source that has been rolled back by hand. */
+  /** Records the refusal and throws, so that the queue retries. A source rolled back by hand is dropped instead. */
   #refuse(source: RenderedSource, error: unknown): void {
     if (!(error instanceof TrueupError) || error instanceof ApiError || error instanceof ConnectionError) throw error;
     this.#refused = source;
@@ -219,7 +219,7 @@ export class AppReconciler {
     throw new ReportedError();
   }
 
-  /** Only a change of the source waits. A repair of drift does not, and nor does the rest of a run that has begun. */
+  /** Whether a plan must wait. Only a change of the source does, and not a repair or the rest of a run. */
   #admit(plan: Plan): { waiting?: Omit<WaitingSource, 'commit'> | undefined; approved?: PendingPlan | undefined } {
     const { config, recorder } = this.#context;
     // A plan with no write may still change what is enforced, as for a protected object. Only a history can tell.
@@ -228,10 +228,10 @@ export class AppReconciler {
     const pending = config.requiresApproval ? pendingPlanOf(plan, recorder.pendingPlan) : undefined;
     const { approvedPlan, paused } = this.#options.controls() ?? {};
     const isApproved = !pending || pending.id === approvedPlan;
-    // What counts is whether the change may go when the pause ends.
+    // Windows and dependencies must be checked when the pause ends, so a supervised sync accepts nothing until then.
     const isPaused = paused !== undefined && config.supervisor !== undefined;
     const why = !isApproved ? AWAITING_APPROVAL : isPaused ? PAUSED : config.supervisor?.whyWait();
-    // Whoever resumes the app is shown what that lets go.
+    // The plan is stored, so that whoever resumes the app can see what will be applied.
     const shown = pending ?? (isPaused ? pendingPlanOf(plan, recorder.pendingPlan) : undefined);
     return { waiting: why && { ...why, plan: shown }, approved: pending };
   }

@@ -21,7 +21,14 @@ export interface SyncOptions extends Pick<ExecuteOptions, 'wait' | 'timeout' | '
   readonly supervisor?: Supervisor | undefined;
 }
 
-/** A process that runs many syncs, as each of them sees it. Its own Lease shows that they are alive. */
+/**
+ * A process that runs many syncs, as each of them sees it. A supervised sync differs from one that runs alone:
+ *
+ * - It renews no Lease, since the supervisor's Lease shows that it is alive.
+ * - It takes up its stored status after a restart, and records no Event for a successful run.
+ * - While it is paused, a new source waits, and is accepted only after the pause.
+ * - It shares its queues' metrics with the other syncs, and lists a new app from the API server's cache.
+ */
 export interface Supervisor {
   readonly owner: SyncOwner;
   /** Why a change of the source may not be applied just now. The supervisor calls `recheck` when that may have ended. */

@@ -56,7 +56,7 @@ export interface WaitingSource {
   readonly commit?: string | undefined;
   /** Such as `AwaitingApproval`. */
   readonly reason: string;
-  /** Reads after the commit, as "waits for approval" does. */
+  /** A clause that follows the commit's name, such as "waits for approval". */
   readonly message: string;
   /** @internal */
   readonly plan?: PendingPlan | undefined;

@@ -81,7 +81,8 @@ export class AppController {
   #onApp({ metadata }: KubeObject): void {
     const key = keyOf(metadata);
     this.#queue.add(key);
-    // An App that ends while it has no sync leaves its name in the sync record, so its rivals get no event from there.
+    // If an App is deleted or suspended while it has no sync, its name stays in the sync record. So the Apps that are in
+    // conflict with it see no change there, and must be restarted.
     const app = this.#context.findApp(key);
     for (const rival of !app || app.spec.suspend ? this.#context.apps.byIndex(contestedName, metadata.name) : []) {
       const task = this.#running.get(keyOf(rival.metadata))?.task;
@@ -122,7 +123,7 @@ export class AppController {
     const task = new Task(this.#context, app, client);
     this.#running.set(key, { task, generation: generationOf(app), client });
     this.#context.shards.keepUntil(key, task.stopped);
-    // The shard may have gone to another replica, and then the task is only taking up memory.
+    // If the task has stopped because its shard went to another replica, this reconcile forgets the task.
     void task.stopped.then(() => this.#queue.add(key, 'resync'));
   }
 
@@ -146,7 +147,7 @@ export class AppController {
   }
 }
 
-/** An informer's index: the app that an App stands back from, since another App runs it. */
+/** An informer's index. For an App in the state `Conflict`, it gives the name of the app that another App runs. */
 function contestedName(app: KubeObject): string[] {
   return conditionOf(app, 'Ready')?.reason === 'Conflict' ? [app.metadata.name] : [];
 }

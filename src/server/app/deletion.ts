@@ -58,7 +58,7 @@ export class AppDeletion implements AppTask {
     if (live && live.metadata.uid === app.metadata.uid) await setFinalizer(context, client, live, false);
   }
 
-  /** The app's records then go too, so no later attempt could do better, and waiting would hold the namespace for ever. */
+  /** Whether the app's namespace is being deleted. Its records then go too, so a retry would only block that deletion. */
   async #goesWithNamespace(client: Client): Promise<boolean> {
     const { metadata, spec } = this.#app;
     if (spec.kubeConfig || appOf(this.#app).namespace !== metadata.namespace) return false;

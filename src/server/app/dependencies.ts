@@ -11,7 +11,7 @@ const MOST_SEARCHED = 1000;
 export type AppFinder = (key: string) => AppObject | undefined;
 
 export interface UnmetDependency {
-  /** Reads after the commit. */
+  /** A clause that follows the commit's name, such as "waits for the App db". */
   readonly message: string;
   /** The other App takes the same branch, and one of the two has yet to fetch its newest commit. */
   readonly isAtOtherCommit: boolean;
@@ -37,7 +37,7 @@ export function unmetDependency(
     const isAtOtherCommit =
       other !== undefined && isReady(other) && isSameBranch(app, other) && other.status?.commit !== commit;
     if (other && isReady(other) && !isAtOtherCommit) continue;
-    // Of another namespace's App, nothing is told but that it is not ready.
+    // A tenant learns nothing about another namespace's App, except that it is not ready.
     const detail = !other ? 'does not exist' : isAtOtherCommit ? 'is at another commit' : undefined;
     const why = (isBeside(app, key) && detail) || 'is not ready';
     return { message: `waits for the App ${shownTo(app, key)}, which ${why}`, isAtOtherCommit };

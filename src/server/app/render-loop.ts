@@ -20,20 +20,20 @@ export interface RenderLoopOptions {
   readonly home: Client;
   /** Runs a rendering, and the run that follows it, when it is the App's turn. */
   readonly inTurn: (task: () => Promise<void>) => Promise<void>;
-  /** The sync has been given something new, or else only `version` has moved. */
+  /** `isTouched` is false if only `version` has moved, and true if the sync has been given something new. */
   readonly onChange: (isTouched: boolean) => void;
 }
 
 const RETRY = { first: 1000, longest: 60_000 };
 
 export class RenderLoop {
-  /** The newest version that the last rendering is known to stand for. */
+  /** The newest version of the source that is known to give the same objects as the last rendering. */
   version: string | undefined;
-  /** The version that the sync knows that rendering by: the last one that touched the App. */
+  /** The last version that touched the App. The sync labels the last rendering with this version. */
   renderedVersion: string | undefined;
   /** The `renderedVersion` of the first rendering. */
   firstVersion: string | undefined;
-  /** The value of the refresh annotation that has last been fetched and rendered for. */
+  /** The latest value of the refresh annotation for which the source has been fetched and rendered. */
   answered: string | undefined;
   /** The paths that the last rendering read. */
   paths: readonly string[] | undefined;
@@ -171,7 +171,7 @@ export class RenderLoop {
     else handler.onSource({ ...result, commit });
   }
 
-  /** Rendering a version again, as after a restart, does not make it the one that changed the App. */
+  /** The `renderedVersion` for a rendering of `version`. Rendering it again, as after a restart, keeps its label. */
   #labelFor(version: string): string {
     const { metadata, status } = this.#options.app;
     if (this.version !== undefined) return (version === this.version && this.renderedVersion) || version;

@@ -88,7 +88,7 @@ export class SourceFeed {
     for (const onFetched of this.#refreshes) this.refresh(onFetched);
   }
 
-  /** One poll that fails is no news. It would otherwise make every App of a repository fail, and then recover. */
+  /** A single failed poll is not passed on. Otherwise every App of the repository would fail, and then recover. */
   #receive(news: Fetched | Unfetched): void {
     const now = this.#home.clock.now();
     const isOutage = 'problems' in news && news.version === undefined;

@@ -12,7 +12,7 @@ import type { Verdict } from './verdict.ts';
 
 // All in milliseconds.
 const DEBOUNCE = 50;
-/** How long an App must have been on its way before its status says so. */
+/** How long an App must have been `Progressing` before its status says so. */
 const PROGRESS_DELAY = 2000;
 /** A commit that touches few Apps still moves the `commit` of all on its branch. Those writes are spread out. */
 const UNTOUCHED = { delay: 1000, spacing: 40 };
@@ -21,9 +21,9 @@ export class AppStatusWriter {
   readonly #context: ServerContext;
   readonly #verdictOn: (app: AppObject) => Verdict | undefined;
   readonly #queue: WorkQueue;
-  /** Since when each App has been on its way, without its status saying so. */
+  /** Since when each App has been `Progressing`, without its status saying so. */
   readonly #progressingSince = new Map<string, number>();
-  /** The Apps whose turn among the untouched ones has yet to come. */
+  /** The Apps of which only the commit has moved, and whose delayed write is still to come. */
   readonly #untouched = new Set<string>();
   #lastUntouchedAt = 0;
 
@@ -86,7 +86,7 @@ export function statusPatch(app: AppObject, verdict: Verdict, now: number): Json
   // The revision that was restored may be from no commit, as one that `trueup apply` made from files.
   const commit = kept.commit ?? (reason === 'RolledBack' ? null : undefined);
   const wanted = { observedGeneration: app.metadata.generation, message, conditions, pendingPlan, ...kept, commit };
-  // What the verdict leaves undefined, it knows nothing new about.
+  // A field that the verdict leaves undefined keeps its stored value.
   const changed = Object.entries(wanted).filter(
     ([field, value]) => value !== undefined && !equal(value, own(app.status, field) ?? null),
   );

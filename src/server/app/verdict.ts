@@ -40,7 +40,7 @@ export function describeVersion({ noun }: Pick<Subject, 'noun'>, version: string
   return version ? `${noun} ${version.replace(/([0-9a-f]{8})[0-9a-f]{32,}$/, '$1')}` : 'the source';
 }
 
-/** That of the cluster that is worst off. Undefined while a sync has yet to compare its cluster with the source. */
+/** The worst cluster's verdict. Undefined until every sync has compared its cluster with the source. */
 export function verdictOf(subject: Subject, reports: readonly ClusterReport[]): Verdict | undefined {
   const verdicts = reports.map((report) => clusterVerdict(subject, report));
   const known = verdicts.filter((verdict) => verdict !== undefined);
@@ -66,7 +66,7 @@ export function clustersOf(reports: readonly ClusterReport[], { status }: AppObj
   return named.length > 0 || (reports.length > 0 && status?.clusters) ? named : undefined;
 }
 
-/** Merely being on the way says less than any other reason for not being ready. */
+/** `Progressing` says less than any other reason for not being ready. */
 function severityOf({ reason }: Verdict): number {
   return reason === 'Deployed' ? 0 : reason === 'Progressing' ? 1 : APP_REASONS[reason] === 'Stalled' ? 3 : 2;
 }

@@ -84,7 +84,7 @@ function versionsOf(
   };
 }
 
-/** A new worker cannot tell which earlier commit last touched the App. If it has nothing to change, the stored one did. */
+/** A new worker cannot tell which commit last touched the App. If it has nothing to change, the stored one did. */
 function resumedCommit({ app, source, reports }: WorkerState): string | undefined {
   const isFirstRendering = source?.renderedVersion === source?.firstVersion;
   const isAsLeft = isFirstRendering && !reports.some(({ sync }) => sync?.hasChangedApp);

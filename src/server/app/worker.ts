@@ -122,7 +122,7 @@ export class AppWorker implements AppTask, Supervisor {
     this.#context.onChange(this.#key);
   }
 
-  /** If it is only a matter of fetching, the replica that is behind need not wait for its next poll. */
+  /** If the dependency is only at another commit, every replica is told to fetch now, and not at its next poll. */
   #unmetDependency(): UnmetDependency | undefined {
     const version = this.#source?.version;
     const unmet = unmetDependency(this.#app, version, this.#context.findApp);
@@ -135,8 +135,8 @@ export class AppWorker implements AppTask, Supervisor {
   }
 
   /**
-   * The turn lasts until the sync has acted on what `task` has given it. The caller waits only for `task`, since its
-   * next commit may be the one that mends a stuck rollout.
+   * Runs `task` in one of the server's limited slots, which is held until the sync has applied what `task` gave it.
+   * The caller waits only for `task`, so that it can go on to a newer commit, which may mend a stuck rollout.
    */
   #inTurn(task: () => Promise<void>): Promise<void> {
     const { signal } = this.#stop;

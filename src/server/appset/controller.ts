@@ -119,7 +119,7 @@ class AppSetController {
     return running;
   }
 
-  /** Returns the AppSet with its new status, and otherwise as it was, since that is what the status is about. */
+  /** Returns the given AppSet with its new status. A newer spec is not taken up, since the status is about this one. */
   async #store(client: Client, appSet: AppSetObject, verdict: AppSetVerdict): Promise<AppSetObject> {
     const status = statusOf(appSet, verdict, client.clock.now());
     if (equal(status, appSet.status)) return appSet;

@@ -148,7 +148,7 @@ export class PullRequestController {
     return this.#context.apps.byIndex(byWatch, key) as AppObject[];
   }
 
-  /** Its `forge` serves for the namespace's one comment. */
+  /** A namespace has one comment on a pull request, which is written with this App's `spec.forge`. */
   #firstApp(key: string): AppObject | undefined {
     return this.#appsOf(key).sort(byText(({ metadata }) => metadata.name))[0];
   }

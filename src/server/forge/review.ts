@@ -18,7 +18,7 @@ interface ReviewRequest extends Omit<PlanJob, 'mergeBase'> {
 }
 
 interface Finding {
-  /** All that it depends on. */
+  /** A hash of all that the finding depends on. The App is planned again when this changes. */
   readonly basis: string;
   /** Undefined if the App is not touched. */
   readonly section: CommentSection | undefined;

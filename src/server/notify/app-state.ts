@@ -11,7 +11,7 @@ export interface AppState {
   readonly description: string;
 }
 
-/** A reason without one is no news. */
+/** Receivers are not told of a reason that has no description. */
 const DESCRIPTIONS: Record<AppReason, string | undefined> = {
   Suspended: undefined,
   Paused: undefined,

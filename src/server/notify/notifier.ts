@@ -17,7 +17,7 @@ import type { ReportFailure } from './failures.ts';
 type Marks = Readonly<Record<string, string | null>>;
 
 export interface Notice {
-  /** Recorded once it is sent. With them in its status, the App must give the next notice, or none. */
+  /** Stored in the status once the notice is sent. They must make the receiver's `notice` the next one, or undefined. */
   readonly marks: Marks;
   /** Undefined if the receiver has not asked for this event, which is then only recorded. */
   readonly send: ((secret: KubeObject, signal: AbortSignal) => Promise<void>) | undefined;

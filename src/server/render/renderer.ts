@@ -166,7 +166,7 @@ export class Renderer {
 
   #becomeSlow(): void {
     if (this.#current && !this.#current.run) return this.stop();
-    // Between two jobs there is none that would end the slowness.
+    // Only the end of a job clears `isSlow`, so it must not be set between two jobs.
     if (!this.#current) return this.#watch();
     this.isSlow = true;
     const returned = this.#takeQueued();

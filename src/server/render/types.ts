@@ -15,7 +15,7 @@ export interface RenderRequest {
   readonly env: AppEnv;
   /** The server's own cluster as the App's ServiceAccount, for `paramsFrom` and `decryption`. */
   readonly home: Client;
-  /** It is a pull request's, whose plan is shown to all who can read the repository. */
+  /** The snapshot is a pull request's, so its plan is shown to all who can read the repository. */
   readonly isUnreviewed?: boolean;
   /** Is filled in as the rendering goes, whether or not that succeeds. */
   readonly inputs: RenderInputs;

@@ -32,7 +32,7 @@ export async function openCharts(options: RemoteOptions): Promise<SourceRemote> 
       await link(archive, join(folder, ARCHIVE));
       return { folder, chart: ARCHIVE, excluded: [] };
     },
-    // It can be published again.
+    // A chart's version can be published again, with other files.
     isImmutable: false,
   });
 }

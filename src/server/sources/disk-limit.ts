@@ -7,7 +7,7 @@ import { runProgram, type Environment } from '../../base/programs.ts';
 import type { Log } from '../../runtime/index.ts';
 
 export interface DiskUser {
-  /** Those of its subscribers. */
+  /** The namespaces of the source's subscribers. */
   readonly namespaces: ReadonlySet<string>;
   readonly bytes: number;
 }
@@ -23,8 +23,9 @@ interface DiskMonitorOptions {
 }
 
 /**
- * What must go for the rest to fit. Unused sources go first, and then the largest of the namespace that takes the most.
- * One that several namespaces use counts as the lightest one's, so that none can have another's evicted by naming it too.
+ * The sources to evict so that the rest fit. Unused sources go first, and then the largest source of the namespace that
+ * takes the most space. A shared source is charged to whichever of its namespaces takes the least, so that a tenant
+ * cannot have another tenant's source evicted by naming it too.
  */
 export function toEvict<User extends DiskUser>(users: readonly User[], limit: number): User[] {
   const [left, usage] = [new Set(users), new Map<string, number>()];

@@ -21,7 +21,7 @@ export interface PlacedTree extends SourceTree {
 export interface FetchedVersion {
   readonly version: string;
   readonly commit: Commit | undefined;
-  /** Two versions with the same have the same files. */
+  /** Two versions with the same `content` have the same files. */
   readonly content: string;
   write(place: TreePlace): Promise<PlacedTree>;
   touches(version: string, paths: readonly string[]): Promise<boolean>;
@@ -32,7 +32,7 @@ export interface FetchedVersion {
 /** The same object is passed for as long as the ref has a subscriber. */
 export interface FollowedRef {
   readonly name: string;
-  /** Aborted once it has none. */
+  /** Aborted when the ref's last subscriber leaves. */
   readonly signal: AbortSignal;
 }
 

@@ -32,7 +32,7 @@ interface Ref extends FollowedRef {
   readonly subscribers: Set<Subscriber>;
   readonly abort: () => void;
   outcome: RefOutcome | undefined;
-  /** The last that succeeded. */
+  /** The outcome of the last fetch that succeeded. */
   good: Extract<RefOutcome, { fetched: FetchedVersion }> | undefined;
   failures: number;
   fetchedAt: number;

@@ -11,7 +11,7 @@ interface Tree {
   readonly content: string;
   readonly place: TreePlace;
   readonly written: Promise<PlacedTree>;
-  /** The write counts as one. */
+  /** How many tasks are reading the tree, plus one while it is being written. */
   users: number;
   /** A failure is shared for a while, so that a thousand Apps do not each try again. */
   expires: number;
@@ -21,7 +21,7 @@ interface TreePoolOptions {
   /** A real path. */
   readonly folder: Promise<string>;
   readonly write: (version: FetchedVersion, place: TreePlace) => Promise<PlacedTree>;
-  /** Whether a ref stands for it now. */
+  /** Whether some ref currently points to this content. */
   readonly isCurrent: (content: string) => boolean;
 }
 

@@ -10,13 +10,13 @@ import type { Document } from './types.ts';
 export interface ApiCaller {
   readonly viewer: Viewer;
   readonly user: string;
-  /** Keys the IDs of plans. Every replica has the same. */
+  /** The key for the IDs of plans. Every replica has the same key. */
   readonly salt: string;
   readonly address: AppAddress;
   readonly signal: AbortSignal;
 }
 
-/** One answer in the making, with the warnings that it will have. */
+/** One call of a route. It collects the warnings for the answer. */
 export class Call {
   readonly caller: ApiCaller;
   readonly #warnings = new Map<string, Problem>();

@@ -13,7 +13,7 @@ export interface UserSession extends Expiring {
 
 export interface Login {
   readonly mode: 'local' | 'server';
-  /** Every replica has the same. */
+  /** Every replica has the same key. */
   readonly key: Buffer;
   readonly cookie: SealedCookie<UserSession>;
   /** The address at which users reach the site, unless that is on loopback. */

@@ -30,7 +30,7 @@ export class WatchedCluster {
 }
 
 export class ClusterView {
-  /** For whatever leads to a write. */
+  /** Reads from the API server, and not from the cache. Every read that leads to a write must use this. */
   readonly direct: Cluster;
   readonly cached: Cluster;
   readonly rights: AccessReviews;

@@ -28,10 +28,10 @@ export interface LocatedApp {
   readonly id: string;
   readonly spec: AppSpec;
   readonly appObject?: AppObject;
-  /** Its source is at hand. */
+  /** The app is an environment of the local project, so its source can be planned. */
   readonly isProject?: true;
   readonly policy: Policy;
-  /** For every answer about it. */
+  /** Added to every answer about the app. */
   readonly warning?: Problem | undefined;
   /** The cluster that the request is about, in which its App is. */
   readonly home: ClusterView;

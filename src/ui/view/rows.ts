@@ -19,7 +19,7 @@ import type { AppObjectSummary, AppRow } from '../api/types.ts';
 export interface Deployed {
   readonly summary: AppSummary;
   readonly drift: readonly { readonly object: ObjectRef; readonly drift: string }[];
-  /** The fleet that it records. */
+  /** The names of the fleet's clusters, as the app's parent records them. */
   readonly clusters: readonly string[];
 }
 
@@ -65,7 +65,7 @@ const STATES: Partial<Record<AppReason, Partial<Pick<AppSummary, 'health' | 'syn
   PruneHeld: { sync: 'held' },
 };
 
-/** Whether only a change of its members or its records can change what is said about it. */
+/** Whether the app's row stays the same until one of its members or records changes. A Pod's change cannot alter it. */
 export function isSettled({ summary, drift }: Deployed): boolean {
   return summary.health === 'healthy' && drift.length === 0;
 }
