@@ -83,11 +83,11 @@ function warningsAbout({ name, chart, status, values, objects, hooks }: HelmRele
     !hasSource && {
       code: 'ChartSourceUnknown',
       message: `Helm does not record where the chart of ${name} came from, so the project expects it at ${archiveOf(chart)}`,
-      hint: "put it there, or name the chart's repository in its place",
+      hint: "put the chart's archive there, or replace that path with the chart's repository",
     },
     status !== 'deployed' && {
       code: 'ReleaseNotDeployed',
-      message: `the latest revision of ${name} is ${status}; the values are those of the last deployed one, or else the first`,
+      message: `the latest revision of ${name} is ${status}; the values are taken from the last deployed revision, or else from the first revision`,
     },
     secrets.length > 0 && {
       code: 'SecretInProject',

@@ -44,7 +44,7 @@ export async function findRemovedTargets(
       code: 'InvalidArgument',
       message: isListed(spec, unknown)
         ? `${unknown} is still in the project, so it cannot be forgotten`
-        : `no cluster "${unknown}" is known to have had the app`,
+        : `the app has no record of a cluster "${unknown}"`,
     });
 
   const [leaving, remembered, warnings]: [ConnectedTarget[], Membership[], Problem[]] = [[], [], []];

@@ -30,7 +30,7 @@ export async function runAsProcess(argv: readonly string[]): Promise<void> {
   const unfinished = (): void => {
     new Stream(stderr, env).line(
       ['red', 'error: '],
-      'the process ended early; a module may have called process.exit, or awaited something that never came',
+      'the process ended early; a module may have called process.exit, or awaited a promise that never settled',
     );
     process.exitCode = 2;
   };

@@ -33,7 +33,7 @@ export async function main(argv: readonly string[], io: Io): Promise<number> {
   const hasLeft = codeOf(failure) === 'EPIPE' || codeOf(failure) === 'ECONNRESET';
   if (failure && !hasLeft) {
     const message = `standard output cannot be written: ${messageOf(failure)}`;
-    const hint = hasActed && exitCode === 0 ? 'the command itself has succeeded' : undefined;
+    const hint = hasActed && exitCode === 0 ? 'the command succeeded, and only its output was lost' : undefined;
     session.err.print(problemLines({ code: 'FileUnwritable', message, ...(hint && { hint }) }, 'error'));
   }
   await inTime(session.err.flushed()).catch(() => {});

@@ -34,8 +34,8 @@ export function parseSetting(written: string, warn?: (warning: Problem) => void)
   if (pairs && meansMoreToHelm(text, pairs.length))
     warn?.({
       code: 'AmbiguousSetting',
-      message: `${describe('--set', written)} is not read as Helm would read it`,
-      hint: "give each pair a --set of its own, write true and false in lower case, and use --set-string for Helm's escapes and lists",
+      message: `${describe('--set', written)} is parsed differently by Helm`,
+      hint: "use a separate --set for each pair, write true and false in lower case, and use --set-string for Helm's escapes and lists",
     });
   return [{ name: '--set', component, path, value: text, form: 'text' }];
 }

@@ -110,7 +110,7 @@ function guardRules(
     warn({
       code: 'PrivilegeEscalation',
       message: `${name} may list every kind, Secrets included, to see what a ${container.kind} holds before deleting it`,
-      hint: `without that rule, it keeps each ${container.kind} unless data loss is allowed for the kind`,
+      hint: `without that rule, the controller keeps each ${container.kind} unless data loss is allowed for the kind`,
     });
   }
   return [namespaces, ...listed.map((resource) => ({ resource, namespace, verbs: ['list'] }))];

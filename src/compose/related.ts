@@ -37,13 +37,13 @@ export async function callCustomizeHook(
     if (rule.namespaceSelector && !resource.namespaced)
       throw new TrueupError({
         code: 'InvalidHookResponse',
-        message: `${resource.kind} is cluster-scoped, so it cannot be asked for by a namespaceSelector`,
+        message: `${resource.kind} is cluster-scoped, so a namespaceSelector cannot select it`,
       });
     if (bound && (rule.namespaceSelector || (rule.namespace ?? bound) !== bound))
       throw new TrueupError({
         code: 'InvalidHookResponse',
         message: `a v1 customize hook cannot ask for ${resource.plural} outside its parent's namespace`,
-        hint: 'set its version to v2',
+        hint: "set the hook's version to v2",
       });
     return { ...rule, resource, namespace: resource.namespaced ? (rule.namespace ?? bound) : undefined };
   };

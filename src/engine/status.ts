@@ -332,7 +332,7 @@ async function describeDrift(
 ): Promise<string | undefined> {
   const { metadata } = object;
   if (lost === 'recreated') return 'it was deleted and created again';
-  if (lost === 'rewritten') return 'it was rewritten outside an apply';
+  if (lost === 'rewritten') return 'it was overwritten by something other than an apply';
   const isScaled = lost.includes(REPLICAS) && (await autoscalers.of(client, refOf(object)));
   const fields = lost.filter((field) => !(isScaled && field === REPLICAS));
   if (fields.length === 0)

@@ -112,7 +112,7 @@ export class HubCache extends InformerCache {
   /** A line for each of the hub's own kinds that cannot be read yet. */
   unready(): string[] {
     return HUB_KINDS.map(kindKey).flatMap((kind) => {
-      const reason = this.hasSyncedOrFailed(kind) ? this.watchErrorOf(kind) : 'it has yet to be listed';
+      const reason = this.hasSyncedOrFailed(kind) ? this.watchErrorOf(kind) : 'it has not been listed yet';
       return reason ? `${kind}: ${reason}` : [];
     });
   }

@@ -226,5 +226,5 @@ function describeWait(federated: FederatedObject, name: string): string {
     ({ cluster, ready, outcome }) => cluster !== name && targets.includes(cluster) && !ready && !outcome,
   );
   const reports = unready.map((entry) => ({ cluster: entry.cluster, ...whyNotReady(entry) }));
-  return reports.length > 0 ? `it waits for ${describeByCluster(reports)}` : 'the hub has yet to move it';
+  return reports.length > 0 ? `it waits for ${describeByCluster(reports)}` : 'the hub has not moved it yet';
 }

@@ -124,7 +124,7 @@ async function copiesLeftIn(hub: Client, name: string): Promise<Problem | undefi
   const left = (all ?? []).filter((federated) => copyStatusIn(federated, name)?.sent);
   if (left.length === 0) return undefined;
   const names = listSome(left.map((federated) => describeRef(templateRefOf(federated))));
-  const message = `the hub no longer updates or removes what it has put in ${name}: ${names}`;
+  const message = `the hub no longer updates or removes its copies in ${name}: ${names}`;
   return { code: 'CopyLeftBehind', message, hint: 'to empty a member, run `trueup hub drain` before it leaves' };
 }
 

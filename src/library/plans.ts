@@ -73,7 +73,7 @@ export function heldBy(shown: Plan | RolloutPlan): HeldPlan {
             shown instanceof Promise
               ? 'the plan has not been awaited'
               : 'this is not a plan that this process has made',
-          hint: 'to apply a plan later, store what savePlan gives, and plan again with that as the option `saved`',
+          hint: 'to apply a plan later, store the result of savePlan, and pass it as the option `saved` when you plan again',
         },
   );
 }

@@ -14,7 +14,7 @@ export function divide(total: number, shares: readonly ReplicaWeight[]): number[
     max: weight === 0 ? min : max,
   }));
   const [least, most] = [sum(bounded.map(({ min }) => min)), sum(bounded.map(({ max }) => max))];
-  if (least > total) return `the minimums come to ${least}`;
+  if (least > total) return `the minimums add up to ${least}`;
   if (most < total) return `the clusters take at most ${most}`;
 
   // Most replicas are given out at once, by the greatest scale that does not give too many.

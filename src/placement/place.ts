@@ -59,7 +59,10 @@ export function place(
     const kept = new Set(sortedBy(chosen, rankOf).slice(0, maxClusters));
     for (const cluster of chosen)
       if (!kept.has(cluster))
-        decisions.set(cluster.name, { isChosen: false, why: `maxClusters is ${maxClusters}, and others come first` });
+        decisions.set(cluster.name, {
+          isChosen: false,
+          why: `maxClusters is ${maxClusters}, and other clusters are preferred`,
+        });
     chosen = chosen.filter((cluster) => kept.has(cluster));
   }
   if (!divides) return decisions;

@@ -14,7 +14,7 @@ import { resemblesError } from './placeholders.ts';
 
 export const VALUES_LAYER = 'values file';
 
-const ONLY_AN_ERROR = 'all that it holds looks like an error message; if this is intended, add a comment to it';
+const ONLY_AN_ERROR = 'its whole content looks like an error message; if this is intended, add a comment to it';
 
 /** Parameters from a file, such as a chart's values. As in Helm, its documents merge, and the last of a repeated key counts. */
 export async function readValues(file: string, context: ProgramContext): Promise<Layer> {

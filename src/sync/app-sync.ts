@@ -186,9 +186,9 @@ export class AppSync implements SourceHandler {
     const live = this.#liveObjects.get(ref);
     const isInSync = this.#driftReconciler.isInSync(key, live?.metadata);
     if (this.#driftReconciler.isPending(key) && !isInSync)
-      return { state: 'pending', message: 'it has yet to be applied' };
+      return { state: 'pending', message: 'it has not been applied yet' };
     if (!resource.verbs.includes('watch')) return { state: 'ready' };
-    if (!this.#liveObjects.hasSynced(ref)) return { state: 'pending', message: 'its kind has yet to be listed' };
+    if (!this.#liveObjects.hasSynced(ref)) return { state: 'pending', message: 'its kind has not been listed yet' };
     if (!condition && !isInSync) return { state: live ? 'drifted' : 'missing' };
     return this.#liveObjects.readinessOf(ref) ?? { state: 'ready' };
   }

@@ -129,7 +129,7 @@ describe.concurrent('the command line', () => {
       ['trueup render -f a.yaml > /dev/full', /^error: standard output cannot be written: ENOSPC/],
       ['trueup --version > /dev/full', /^error: standard output cannot be written/],
       ['ulimit -f 8; trueup render -f a.yaml > out', /^error: standard output cannot be written: EFBIG/],
-      ['trueup apply -a app -n $NS -f a.yaml -o json > /dev/full', /cannot be written.*\n.*itself has succeeded/],
+      ['trueup apply -a app -n $NS -f a.yaml -o json > /dev/full', /cannot be written.*\n.*command succeeded/],
       ['ulimit -f 0; trueup diff -a app -n $NS -f a.yaml --out plan', /plan: cannot be written: EFBIG/],
       ['trueup render -f a.yaml | head -c 1', /^$/],
     ])('is an error: %s', async ([script, stderr], context) => {

@@ -209,7 +209,7 @@ export function testFaults(h) {
     );
     const left = await h.trueup(['hub leave us-1 --context hub --member-context us-1']);
     ok(left);
-    expect(left.stderr).toContain('no longer updates or removes what it has put in us-1');
+    expect(left.stderr).toContain('no longer updates or removes its copies in us-1');
     await t.gone('hub', 'ConfigMap', 'settings');
     expect([await t.across('ConfigMap', 'settings'), (await t.get('us-1', 'Job', 'slow')).metadata.finalizers]).toEqual(
       [[undefined, undefined, true], undefined],

@@ -82,7 +82,7 @@ describe.concurrent('a placeholder', () => {
     await fill(t, 'serviceaccount s', { imagePullSecrets: [{ name: 'mine' }, { name: 'added' }] });
     const { details } = await t.plan(source);
     expect([details['Service/s'].notes, details['ServiceAccount/s'].notes, paths(details['Service/s'])]).toEqual([
-      ['filler has added to spec.selector; the annotation trueup.dev/ignore: spec.selector would leave that'],
+      ['filler has added to spec.selector; the annotation trueup.dev/ignore: spec.selector would keep the addition'],
       [expect.stringContaining('trueup.dev/ignore: imagePullSecrets would')],
       ['remove spec.selector.hash'],
     ]);

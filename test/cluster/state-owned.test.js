@@ -63,7 +63,7 @@ describe.concurrent('an owned custom resource', () => {
     ]);
     expect(await t.list(s.buckets, s.other)).toEqual([]);
 
-    expect(ok(await s.move(policy))).toContain('is given back to its owner, Widget a');
+    expect(ok(await s.move(policy))).toContain('gets back its owner, Widget a');
     expect((await t.get(CLAIM, 'data', s.other)).metadata).toMatchObject(childOf(await t.get(s.kind, 'a', s.other)));
   });
 

@@ -28,7 +28,7 @@ describe.concurrent('a member whose CRD serves no version', () => {
     expect((await t.converge([configMap('a')])).all).toContain(`any objects of that kind ${WAITS}`);
 
     t.relay.intercept = ({ path }, { status }) => path.includes('/customresourcedefinitions?') && status(403);
-    expect((await t.apply([configMap('a')])).stderr).toContain('only the right to list CRDs would show');
+    expect((await t.apply([configMap('a')])).stderr).toContain('without permission to list CRDs');
     t.relay.intercept = undefined;
     expect(await recordedKinds(t)).toContain('Widget');
 

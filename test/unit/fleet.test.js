@@ -21,7 +21,7 @@ describe('dividing replicas', () => {
     [9, [{ weight: 100 }, { min: 4 }], [5, 4]],
     [3, [{ weight: 0, min: 1 }, {}], [1, 2]],
     [2_000_000_000, [{}, { weight: 3 }], [500_000_000, 1_500_000_000]],
-    [3, [{ min: 2 }, { min: 2 }], 'the minimums come to 4'],
+    [3, [{ min: 2 }, { min: 2 }], 'the minimums add up to 4'],
     [3, [{ max: 1 }, { weight: 0 }], 'the clusters take at most 1'],
   ])('%i over %j', (total, shares, expected) => expect(divide(total, shares)).toEqual(expected));
 
@@ -183,7 +183,7 @@ describe('placement', () => {
     [{ placement: [{ clusters: ['aa'] }] }, 'names aa, which is not a cluster'],
     [{ placement: [{ replicas: { mode: 'divide', clusters: { z: {} } } }] }, 'names z, which is not a cluster'],
     [{ placement: [{ replicas: { mode: 'divide', clusters: { a: { min: 2, max: 1 } } } }] }, 'has a min above its max'],
-    [{ placement: [{ replicas: { mode: 'divide', clusters: { a: { min: 2 } } } }] }, 'the minimums come to 2'],
+    [{ placement: [{ replicas: { mode: 'divide', clusters: { a: { min: 2 } } } }] }, 'the minimums add up to 2'],
     [{ placement: [{ replicas: { mode: 'duplicate', clusters: { a: {} } } }] }, 'needs the mode divide'],
     [{ overrides: [{ ...expression('region', 'In', ['ue']), merge: {} }] }, 'overrides[0] selects no cluster'],
     [{ overrides: [{ merge: {}, image: {} }] }, 'needs exactly one of'],

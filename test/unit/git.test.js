@@ -73,8 +73,8 @@ test('a ref that comes to mean another is refused', async (context) => {
   expect(await tag.withCheckout(context.signal, (checkout) => checkout.commit.id)).toBe(commit);
   await branch.tip(context.signal);
   for (const command of ['branch v1', 'branch -D stable', 'tag stable']) await git(command);
-  await expect(tag.tip(context.signal)).rejects.toThrow('stood for refs/tags/v1, and has come to mean refs/heads/v1');
-  await expect(branch.tip(context.signal)).rejects.toThrow('has come to mean refs/tags/stable');
+  await expect(tag.tip(context.signal)).rejects.toThrow('referred to refs/tags/v1, and now refers to refs/heads/v1');
+  await expect(branch.tip(context.signal)).rejects.toThrow('now refers to refs/tags/stable');
 });
 
 /** As much of a fixture as `repository` needs. */
@@ -115,7 +115,7 @@ describe('a range of versions', () => {
     const resolver = new RefResolver('>=1', 'r');
     await resolver.resolve(listing());
     expect((await resolver.resolve(listing('tags/v2.1.0'))).name).toBe('refs/tags/v2.1.0');
-    await expect(resolver.resolve(listing('heads/>=1'))).rejects.toThrow('stood for a range of versions');
+    await expect(resolver.resolve(listing('heads/>=1'))).rejects.toThrow('referred to a range of versions');
   });
 });
 

@@ -36,7 +36,7 @@ export function approveCommand(
       [['bold', `Plan ${id}`], commit ? `, for ${commit}:` : ':'],
       ...(await planLines({ ...plan, hasChanges: true }, 'prune', session.layout)),
       ...(isShortened
-        ? [[['yellow', 'The plan is too large to keep whole. `trueup diff` shows its fields.']] as Line]
+        ? [[['yellow', 'The plan is too large to store in full. `trueup diff` shows its fields.']] as Line]
         : []),
     ];
     const json = { plan: id, commit, counts, changes, hooks };

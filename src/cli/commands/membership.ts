@@ -43,6 +43,6 @@ export async function leaveCommand(session: Session, flags: Flags, [name = '']: 
   const onWarning = (warning: Problem): void => session.warn(warning);
   await leaveCluster(hub, { name, namespace, member, onWarning, signal: session.signal });
   session.report({ cluster: name });
-  session.print([[['bold', name], ' has left the hub. Its copies stay there, and pending removals are forgotten.']]);
+  session.print([[['bold', name], ' has left the hub. Its copies stay there, and pending removals are cancelled.']]);
   return 0;
 }

@@ -120,7 +120,8 @@ export class Registration {
     if (!username)
       throw new TrueupError({
         code: 'Rejected',
-        message: 'the server does not say who this process is, so its own writes cannot be exempted',
+        message:
+          "the API server does not report this process's user name, so the process's own writes cannot be exempted from its webhooks",
       });
     const isOwnAccount = endpoint.service && username.startsWith('system:serviceaccount:');
     return { username, namespace, service: endpoint.service, fieldManagers: isOwnAccount ? undefined : fieldManagers };

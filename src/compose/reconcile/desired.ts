@@ -60,7 +60,7 @@ export function selectorOf(
     throw new TrueupError({
       code: 'InvalidObject',
       message: `spec.selector ${flaw}`,
-      hint: "correct it, or set the controller's generateSelector",
+      hint: "correct the selector, or set the controller's generateSelector",
     });
   return selector;
 }

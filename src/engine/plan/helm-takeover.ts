@@ -73,6 +73,6 @@ export function lingeringReleaseWarnings(steps: Iterable<Step>, takeovers: reado
     .map((name) => ({
       code: 'HelmReleaseRemains',
       message: `if Helm still has the release ${name}, \`helm uninstall\` would delete the objects that are adopted`,
-      hint: `apply the chart itself under that name, or delete the Secrets labelled owner=helm,name=${name}`,
+      hint: `apply the chart itself with that release name, or delete the Secrets labelled owner=helm,name=${name}`,
     }));
 }

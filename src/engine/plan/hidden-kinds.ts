@@ -24,7 +24,8 @@ export async function kindsWithHiddenObjects(client: Client, kinds: readonly str
   const custom = kinds.filter((kind) => !isBuiltInGroup(parseKindKey(kind).group));
   if (custom.length === 0) return [];
   const list = await client.list(CRDS, { metadataOnly: true }).catch(tolerate(403));
-  const unknown = 'it is not served, and only the right to list CRDs would show whether its objects are gone';
+  const unknown =
+    'it is not served, and without permission to list CRDs, trueup cannot tell whether its objects are gone';
   if (!list) return custom.map((kind) => ({ kind, reason: unknown, mayBeGone: true }));
   const groups = new Set(custom.map((kind) => parseKindKey(kind).group));
   const inGroups = list.items.filter(({ metadata: { name } }) => groups.has(name.slice(name.indexOf('.') + 1)));
@@ -32,7 +33,7 @@ export async function kindsWithHiddenObjects(client: Client, kinds: readonly str
   return crds.flatMap((crd) => {
     const kind = `${stringAt(crd, 'spec.names.kind')}.${stringAt(crd, 'spec.group')}`;
     if (!crd || crd.metadata.deletionTimestamp || !custom.includes(kind)) return [];
-    const reason = servedVersionsOf(crd).length > 0 ? 'its CRD has yet to take effect' : SERVES_NO_VERSION;
+    const reason = servedVersionsOf(crd).length > 0 ? 'its CRD is not established yet' : SERVES_NO_VERSION;
     return { kind, reason, crd: objectKey(crd) };
   });
 }

@@ -39,7 +39,7 @@ export class KindWaiter {
       nextReadAt = waited + Math.min(waited * 2, 10_000);
       const live = await client.get(provider.resource, provider.ref);
       const { state, message } = live ? readinessOf(live) : { state: 'failed', message: 'it has been deleted' };
-      const complaint = `${[CRD, API_SERVICE].includes(provider.kind) ? 'does not serve' : 'has not led to a CRD for'} ${wanted.kind} in ${joinApiVersion(wanted)}${message && `: ${message}`}`;
+      const complaint = `${[CRD, API_SERVICE].includes(provider.kind) ? 'does not serve' : 'has not created a CRD for'} ${wanted.kind} in ${joinApiVersion(wanted)}${message && `: ${message}`}`;
       if (state === 'failed' || client.clock.now() >= deadline)
         throw new TrueupError({ code: 'KindNotServed', object: provider.ref, message: complaint });
       report(complaint);

@@ -46,7 +46,7 @@ export async function runExecPlugin(
   if (!command) fail('has no command');
   if (!VERSIONS.includes(apiVersion)) fail(`has the apiVersion "${apiVersion}"`, `use ${VERSIONS.join(' or ')}`);
   const interactive = interactiveMode !== 'Never' && Boolean(process.stdin.isTTY);
-  if (interactiveMode === 'Always' && !interactive) fail('needs a terminal, and standard input is not one');
+  if (interactiveMode === 'Always' && !interactive) fail('needs a terminal, but standard input is not a terminal');
 
   // A plugin that reads no input may still show an address to log in at.
   const isAttended = interactive || isatty(2);

@@ -80,7 +80,8 @@ export class AppDeletion implements AppTask {
       const isOurs = status
         ? status.owner?.uid === metadata.uid && status.owner?.hasAccepted
         : this.#app.status?.commit !== undefined;
-      if (!isOurs) return this.#log.write('warn', 'nothing deleted, since the App does not run the app', { context });
+      if (!isOurs)
+        return this.#log.write('warn', 'nothing deleted, since this App does not manage the app', { context });
     }
     const { policy, concurrency, timeout } = syncOptionsOf(spec);
     const plan = await planApp(

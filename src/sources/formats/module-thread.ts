@@ -61,7 +61,7 @@ export class ModuleThread {
       for (const { file, reject } of this.#evaluations.splice(0))
         reject(new TrueupError({ code: 'RenderFailed', file, message }));
     };
-    let failure = 'ended without a result: the process ended early, or awaited something that never came';
+    let failure = 'ended without a result: the process ended early, or awaited a promise that never settled';
     worker.on('error', (error) => (failure = messageOf(error))).on('exit', () => fail(failure));
     return worker.on('message', (reply: ThreadReply) => {
       const { id } = reply;

@@ -44,7 +44,7 @@ export function findNested(
         code: 'InvalidObject',
         file: where,
         message: `expected Kubernetes objects, but found ${describeType(value)}`,
-        hint: 'an object around it may lack its apiVersion and kind',
+        hint: 'the object that contains this value may lack its apiVersion and kind',
       });
     }
   };

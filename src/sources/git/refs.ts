@@ -77,8 +77,8 @@ export class RefResolver {
       throw this.#failure('it has no such branch or tag', MISTAKES.find(([pattern]) => pattern.test(ref))?.[1]);
     if (this.#meaning && this.#meaning !== meaning)
       throw this.#failure(
-        `${ref} stood for ${this.#meaning}, and has come to mean ${meaning}`,
-        'give the full name of one',
+        `${ref} referred to ${this.#meaning}, and now refers to ${meaning}`,
+        'give a full ref name, such as refs/heads/main',
       );
     this.#meaning = meaning;
     this.#warnOfShadowed(meaning, others.join(' and '));
@@ -91,7 +91,7 @@ export class RefResolver {
       this.#onWarning?.({
         code: 'SuspiciousSource',
         message: `${this.#ref} is ambiguous: ${COMMIT.test(used) ? 'the commit' : used} is used, and not ${shadowed}`,
-        hint: 'delete the other, or give the full name of one',
+        hint: 'delete the other, or give a full ref name, such as refs/heads/main',
       });
     this.#shadowed = shadowed;
   }

@@ -57,7 +57,7 @@ export async function readParamsFrom(
     ? mapValues(data, textOf)
     : param
       ? textOf(bytes)
-      : (valuesIn(bytes) ?? fail(`whose key ${key} is not a YAML map`, 'to take it as one value, name a `param`'));
+      : (valuesIn(bytes) ?? fail(`whose key ${key} is not a YAML map`, 'to read it as one value, set `param`'));
   const path = (param && parsePath(param)) || [];
   const params = path.reduceRight<unknown>((inner, step) => ({ [step as string]: inner }), value) as JsonObject;
   // Whoever keeps such an object fills it for more than one app.

@@ -63,7 +63,7 @@ export async function planRemoval(
     const reason = await manager.whyKeepItself(candidate(item));
     if (!reason) return false;
     const message =
-      reason.code === 'DataLoss' ? `is kept, since ${reason.message}` : 'is marked to stay, and so is left';
+      reason.code === 'DataLoss' ? `is kept, since ${reason.message}` : 'is marked to be kept, so it is not deleted';
     kept.set(uidOf(item), problemWith(item, reason.code, message));
     return true;
   };
@@ -137,7 +137,7 @@ export function checkAllListed({ unlisted }: RemovalPlan): void {
 export function unsavedDependentWarnings({ collected, orphaned, isCarried }: RemovalPlan): Problem[] {
   const warning = (items: readonly ResourceObject[], fate: string): Problem[] => {
     const names = items.flatMap(({ object }) => (isCarried(object) ? [] : `${object.kind} ${object.metadata.name}`));
-    const message = `owned by what is moved, but not saved, and ${fate} when the source is removed: ${listSome(names.sort(), 5)}`;
+    const message = `owned by moved objects, but not saved, and ${fate} when the source is removed: ${listSome(names.sort(), 5)}`;
     const hint = 'unless the operator makes these again, list their kinds as `owned` in the policy';
     return names.length > 0 ? [{ code: 'NotSaved', message, hint }] : [];
   };

@@ -303,14 +303,14 @@ async function findExternalOwners(
 }
 
 function adoptionOf({ object, owners }: Orphan): Change {
-  const notes = owners.map(({ reference: { kind, name } }) => `is given back to its owner, ${kind} ${name}`);
+  const notes = owners.map(({ reference: { kind, name } }) => `gets back its owner, ${kind} ${name}`);
   return { action: 'update', object: refOf(object), fields: [], notes };
 }
 
 function changeOf({ action, object }: RestoreItem): Change {
   const note =
     action === 'finish'
-      ? 'it is waiting for its state'
+      ? 'its state has not been restored yet'
       : action === 'create' && object.status !== undefined && 'with its status';
   return {
     action: action === 'finish' || action === 'overwrite' ? 'update' : action,

@@ -55,7 +55,7 @@ class CheckpointWatcher implements Service {
   #surveyDue: number;
   #reader: StateReader | undefined;
   #saved: Checkpoint | undefined;
-  #unreadyReasons = ['it has yet to be saved'];
+  #unreadyReasons = ['it has not been saved yet'];
   #warnings = new Set<string>();
   #lastDeletion = -Infinity;
 

@@ -38,7 +38,7 @@ export class ClusterWorker implements SourceHandler {
   readonly #stop: AbortController;
   readonly #handlers = new Set<SourceHandler>();
   #connected: ConnectedTarget | undefined;
-  #whyNotConnected = 'it has yet to be reached';
+  #whyNotConnected = 'it has not been reached yet';
   #source: RenderedSource | undefined;
   #error: Parameters<SourceHandler['onError']> | undefined;
   /** Set while this process leads in the cluster. */

@@ -133,7 +133,7 @@ export class SyncRecorder {
       ...this.#failure.map((problem) => `the last run failed: ${describeProblem(problem)}`),
       ...(this.#heldPrune ? [`a prune of ${plural(this.#heldPrune.count, 'object')} is held back`] : []),
       ...[...this.#changes.values()].flatMap(({ action, object }) =>
-        action === 'delete' ? `${describeRef(object)}: it has yet to be pruned` : [],
+        action === 'delete' ? `${describeRef(object)}: it has not been pruned yet` : [],
       ),
     ];
   }

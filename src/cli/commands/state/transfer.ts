@@ -115,7 +115,7 @@ export async function moveCommand(session: Session, flags: MoveFlags, [name = ''
   };
   if (flags.dryRun) return show(session, (await planMove(options)).plan).then(() => 0);
 
-  const risk = `If ${to} ever acts again, both sides will be active.`;
+  const risk = `If the operator in ${to} ever runs again, both clusters will reconcile the objects.`;
   if (flags.destinationGone && !flags.yes && !(await ask(session, risk, [], false))) throw cancelled();
   const outcome = flags.abort
     ? await abortMove(options, flags.destinationGone ?? false).then(() => 'aborted' as const)

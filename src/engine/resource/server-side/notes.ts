@@ -54,7 +54,7 @@ export function additionNotes(
   return contested.flatMap((path) => {
     const [managers, text] = [managersAt?.(path).join(', '), formatPath(path)];
     return managers
-      ? `${managers} has added to ${text}; the annotation ${IGNORE_ANNOTATION}: ${text} would leave that`
+      ? `${managers} has added to ${text}; the annotation ${IGNORE_ANNOTATION}: ${text} would keep the addition`
       : [];
   });
 }
@@ -67,7 +67,7 @@ export async function leftoverNotes(
   if (created.length === 0) return [];
   // Most of these fields are defaults. Those that would not come back were set on purpose.
   const without = await afterTakeover(dryRun, after, [...takeover, ...created]).catch(tolerate(400, 403, 422));
-  if (!without) return ['fields that it was created with, and that nothing declares, are left over'];
+  if (!without) return ['it keeps fields that it was created with, but that the source does not declare'];
   const paths = differencesOf(after, without, dryRun.resource.hasStatus).map(({ path }) => formatPath(path));
   return paths.length > 0 ? [`left over, since nothing declares them: ${listSome(paths, 6)}`] : [];
 }

@@ -156,6 +156,6 @@ export class HookPhase {
 }
 
 function superseded(): TrueupError {
-  const message = 'another run has changed the app, so the remaining hooks are left to it';
+  const message = 'another run has changed the app, so this run skips its remaining hooks';
   return new TrueupError({ code: 'Superseded', message });
 }

@@ -190,7 +190,7 @@ class KustomizationInputFinder {
 
     const [repos, homes] = [texts('repo', 'chartrepourl'), textsIn([chart, ...globals], ['charthome'])];
     if ([names, versions, repos, homes].some((values) => values.length > 1))
-      this.#requireTrust(at.file, 'it says twice where a chart is');
+      this.#requireTrust(at.file, "it gives a chart's location twice");
     const [[name = ''], [version], [repo], [home]] = [names, versions, repos, homes];
     const path = join(home || 'charts', repo && version ? `${name}-${version}` : '', name);
     const isThere = attempt(() => isFolder(resolve(at.root, path)));
