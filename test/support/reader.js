@@ -146,7 +146,8 @@ export function ownReader() {
       printed = undefined;
       if (language === 'sh') {
         const lines = r.example(page, language, index).split('\n');
-        printed = await r.follow(context, lines.filter((line) => !skip?.test(line)).join('\n'), { cwd, env });
+        const block = lines.filter((line) => !skip?.test(line)).join('\n');
+        if (block.trim()) printed = await r.follow(context, block, { cwd, env });
       } else if (file) r.write({ [join(folder, file)]: r.real(r.example(page, language, index)) });
     }
   };
