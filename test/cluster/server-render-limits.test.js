@@ -49,7 +49,7 @@ describe.concurrent("the server's renderers", () => {
       'many/list.json': JSON.stringify(Array.from({ length: 20_001 }, () => ({ kind: 'A' }))),
       'large/a.json': large,
       'large/b.json': large,
-      'greedy.mjs': 'Buffer.allocUnsafe(1.5e9);',
+      'greedy.mjs': 'Buffer.allocUnsafe(2e9);',
     });
     expect((await render(t, { path: 'many' })).text).toBe(
       'the rendering has 20001 objects, which is more than the limit of 20000',

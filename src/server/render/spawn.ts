@@ -12,6 +12,12 @@ import { RENDER_LIMITS } from './limits.ts';
 const PROGRAMS = /^TRUEUP_(HELM|KUSTOMIZE|JSONNET|SOPS)$/;
 const FOR_DOWNLOADS = /^((https?|all|no)_proxy|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS)$/i;
 
+/** Later releases of Node map this much for compiled code as they start. The kernel counts it, although it is unused. */
+const CODE_RANGE_MEBIBYTES = 512;
+/** macOS counts every reserved address, of which Node has far more. */
+const LIMIT_MEMORY =
+  process.platform === 'linux' ? `ulimit -d ${(RENDER_LIMITS.processMebibytes + CODE_RANGE_MEBIBYTES) * 1024}` : '';
+
 /**
  * A renderer that is stuck in a loop cannot notice that the server has gone. So a shell waits for the end of its standard
  * input, which comes however the server ends, and then kills the renderer and its whole process group. The programs that
@@ -19,7 +25,7 @@ const FOR_DOWNLOADS = /^((https?|all|no)_proxy|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA
  */
 const SUPERVISOR = `
 ulimit -c 0
-ulimit -d ${RENDER_LIMITS.processMebibytes * 1024}
+${LIMIT_MEMORY}
 "$@" &
 exec 3>&-
 read -r _

@@ -53,7 +53,9 @@ export class ModuleThread {
       import('node:worker_threads'),
       import('#module-worker'),
     ]);
-    const worker = new Worker(START, { eval: true, workerData: code, stdout: true });
+    // By default, later releases of Node map 512 MiB for each thread's code, which counts against a renderer's limit.
+    const resourceLimits = { codeRangeSizeMb: 64 };
+    const worker = new Worker(START, { eval: true, workerData: code, stdout: true, resourceLimits });
     // What a module prints must not end up in the result.
     worker.stdout.pipe(process.stderr, { end: false });
     const fail = (message: string): void => {
