@@ -1,17 +1,16 @@
-// The Kubernetes and etcd projects' own releases, checked against the checksums published beside them.
+// The Kubernetes and etcd projects' own releases for Linux, checked against the checksums published beside them.
 
 import { createHash } from 'node:crypto';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf } from '../base/errors.ts';
 import { runProgram, type Environment } from '../base/programs.ts';
-import { sandboxError } from './errors.ts';
+import { sandboxError, USE_OWN_PROGRAMS } from './errors.ts';
 
 const KUBERNETES_RELEASES = 'https://dl.k8s.io/release';
 const ETCD_RELEASES = 'https://github.com/etcd-io/etcd/releases/download';
 const ETCD_VERSION = 'v3.5.21';
-const WAY_OUT =
-  'install micromamba, or set KUBEBUILDER_ASSETS to a folder with etcd, kube-apiserver and kube-controller-manager';
+const WAY_OUT = process.arch === 'x64' ? `install micromamba, or ${USE_OWN_PROGRAMS}` : USE_OWN_PROGRAMS;
 
 export async function downloadRelease(
   version: string,
@@ -19,7 +18,6 @@ export async function downloadRelease(
   env: Environment,
   signal?: AbortSignal,
 ): Promise<void> {
-  if (process.platform !== 'linux') throw sandboxError('Kubernetes publishes its servers for Linux only', WAY_OUT);
   const architecture = { x64: 'amd64', ppc64: 'ppc64le' }[process.arch as string] ?? process.arch;
   const kubernetes = env.TRUEUP_KUBERNETES_MIRROR || KUBERNETES_RELEASES;
   const text = async (url: string): Promise<string> => (await download(url, signal)).toString().trim();

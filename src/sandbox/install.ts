@@ -8,7 +8,7 @@ import { cachePath } from '../base/cache.ts';
 import { TrueupError } from '../base/errors.ts';
 import { findIn, pathFolders, runProgram, type Environment } from '../base/programs.ts';
 import { downloadRelease } from './download.ts';
-import { sandboxError } from './errors.ts';
+import { sandboxError, USE_OWN_PROGRAMS } from './errors.ts';
 
 const DEFAULT_KUBERNETES_VERSION = '1.34.3';
 const COMPLETE = '.complete';
@@ -66,14 +66,21 @@ async function fetchPrograms(
   { env, log, signal }: InstallOptions,
 ): Promise<void> {
   const conda = ['micromamba', 'mamba', 'conda'].map((name) => findIn(pathFolders(env), name)).find(Boolean);
-  if (!conda) {
+  // For Linux, conda-forge builds Kubernetes only on amd64.
+  if (process.platform === 'linux' && !(conda && process.arch === 'x64')) {
     log(`Downloading Kubernetes ${version} into ${prefix}`);
     return downloadRelease(version, join(folder, 'bin'), env, signal);
   }
+  if (process.platform === 'win32') throw sandboxError('Kubernetes has no servers for Windows', 'run trueup in WSL');
+  if (!conda)
+    throw sandboxError(
+      "Kubernetes publishes its servers only for Linux, so a sandbox here needs conda-forge's",
+      `run \`brew install micromamba\`, or ${USE_OWN_PROGRAMS}`,
+    );
   log(`Installing Kubernetes ${version} from conda-forge into ${prefix}`);
   const packages = [`kubernetes-server=${version}`, `kubernetes-client=${version}`, 'etcd'];
   const create = ['create', '--yes', '--quiet', '--prefix', folder, '--override-channels', '--channel', 'conda-forge'];
   const { succeeded, stderr } = await runProgram(conda, [...create, ...packages], { env, signal });
-  const hint = 'or set KUBEBUILDER_ASSETS to a folder that has the programs';
+  const hint = `choose a release that \`${basename(conda)} search -c conda-forge kubernetes-server\` lists, or ${USE_OWN_PROGRAMS}`;
   if (!succeeded) throw sandboxError(`${basename(conda)} could not install Kubernetes ${version}:\n${stderr}`, hint);
 }

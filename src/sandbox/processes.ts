@@ -9,12 +9,17 @@ import { attempt, messageOf } from '../base/errors.ts';
 import { pollUntil } from '../base/retry.ts';
 import { sandboxError } from './errors.ts';
 
+/**
+ * Nothing is inherited: etcd reads ETCD_* variables, and the servers would follow proxy settings. conda-forge's etcd is
+ * 3.4, which starts on Apple silicon only with this consent.
+ */
+const ENV = process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {};
+
 /** Returns a check for whether the process has ended. `runningPid` cannot tell at first: its command line is empty. */
 export async function startProcess(folder: string, name: string, command: readonly string[]): Promise<() => boolean> {
   const [program = '', ...args] = command;
   const log = openSync(join(folder, `${name}.log`), 'a');
-  // An empty environment: etcd reads ETCD_* variables, and the servers would follow proxy settings.
-  const child = spawn(program, args, { cwd: folder, detached: true, stdio: ['ignore', log, log], env: {} });
+  const child = spawn(program, args, { cwd: folder, detached: true, stdio: ['ignore', log, log], env: ENV });
   try {
     await once(child, 'spawn');
   } catch (error) {

@@ -77,6 +77,35 @@ describe('finding the programs', () => {
     expect(SERVERS.map((name) => programs[name].split('/').at(-2))).toEqual(['assets', 'assets', 'path']);
   });
 
+  /** Until the test ends. */
+  function pretend({ onTestFinished }, machine) {
+    for (const [name, value] of Object.entries(machine)) {
+      const real = Object.getOwnPropertyDescriptor(process, name);
+      Object.defineProperty(process, name, { value });
+      onTestFinished(() => void Object.defineProperty(process, name, real));
+    }
+  }
+
+  test.for([
+    ['darwin', [], /brew install micromamba/],
+    ['darwin', ['micromamba'], /micromamba search -c conda-forge kubernetes-server/],
+    ['win32', ['micromamba'], /WSL/],
+  ])('on %s with %j, a failure says what to do', async ([platform, programs, hint], context) => {
+    const { folder, write } = scratchFolder(context);
+    const env = { XDG_CACHE_HOME: folder, PATH: executables(write, 'path', programs, 'exit 1') };
+    pretend(context, { platform });
+    await expect(findPrograms({ env, log: () => {} })).rejects.toMatchObject({
+      problems: [{ code: 'SandboxFailed', hint: expect.stringMatching(hint) }],
+    });
+  });
+
+  test('on Linux for Arm, which conda-forge has no Kubernetes for, releases are downloaded', async (context) => {
+    pretend(context, { platform: 'linux', arch: 'arm64' });
+    const { env } = await releases(context);
+    env.PATH += `:${executables(scratchFolder(context).write, 'conda', ['micromamba'], 'exit 1')}`;
+    expect(readFileSync((await findPrograms({ env, log: () => {} })).kubectl, 'utf8')).toBe('kubectl');
+  });
+
   async function releases(context, spoil = (files) => files) {
     const { folder, write } = scratchFolder(context);
     const architecture = process.arch === 'x64' ? 'amd64' : process.arch;
