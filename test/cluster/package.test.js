@@ -1,13 +1,13 @@
 // The package as users get it: installed outside the checkout.
 
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { expect, inject, test } from 'vitest';
 import { ROOT } from '../../scripts/support/tools.js';
 import { fixture, has, ok } from '../support/fixture.js';
-import { exec, installedProject } from '../support/installed.js';
+import { copySources, exec, installedProject, userEnv } from '../support/installed.js';
 import { configMap } from '../support/objects.js';
-import { asText, run } from '../support/process.js';
+import { asText, run, scratchFolder } from '../support/process.js';
 
 const PROGRAM = `import { apply, connect, plan, type Change } from 'trueup';
 interface ConfigMap { apiVersion?: string; kind?: string; metadata?: { name?: string }; data?: Record<string, string> }
@@ -82,6 +82,24 @@ test(
   },
 );
 
+// npm warns of a tarball's `prepare` script, although it does not run it. So the package builds in `prepack` for a
+// tarball, and in `postprepare` for a git URL, since `npm install` in the clone runs that even with no `prepare`.
+test('packed from a fresh clone, it installs with no warning about scripts', { timeout: 600_000 }, async (context) => {
+  const { folder } = scratchFolder(context);
+  const [clone, prefix] = [join(folder, 'clone'), join(folder, 'prefix')];
+  copySources(clone);
+  symlinkSync(join(ROOT, 'node_modules'), join(clone, 'node_modules'));
+  const tarball = (await exec(clone, 'npm', 'pack', '--silent')).trim().split('\n').at(-1);
+
+  const install = ['install', '--global', '--prefix', prefix, '--prefer-offline', '--loglevel=warn', `./${tarball}`];
+  const installed = await run('npm', install, { cwd: clone, env: userEnv() });
+  expect(ok(installed)).toContain('added');
+  expect(installed.all).not.toMatch(/script/i);
+  expect(await exec(folder, join(prefix, 'bin/trueup'), 'render', '-f', join(ROOT, 'examples/yaml'))).toContain(
+    'kind: Deployment',
+  );
+});
+
 /** Uses every entry, a TypeScript source, and the parts that are loaded on demand. It must end by itself. */
 const EVERY_ENTRY = `import { apply, formatPlan, openApp, savePlan, TrueupError, type RunResult } from 'trueup';
 import { defineController } from 'trueup/controller';
@@ -110,7 +128,7 @@ test.for(['commonjs', 'esm-bundle', 'cjs-bundle'])(
   { timeout: 600_000 },
   async (name, context) => {
     const [format] = /^\w+(?=-bundle)/.exec(name) ?? [];
-    context.skip(format && !has('esbuild'), 'esbuild is not installed');
+    context.skip(format !== undefined && !has('esbuild'), 'esbuild is not installed');
     const [t, project] = await Promise.all([fixture(context), installedProject()]);
     // The source, and a bundle, are in a folder with no node_modules.
     t.write({ 'source.ts': SOURCE });

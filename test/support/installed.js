@@ -9,17 +9,25 @@ import { eventually, run } from './process.js';
 
 const SOURCES = 'src web scripts package.json package-lock.json .npmrc .gitignore tsconfig.json LICENSE'.split(' ');
 
-export async function exec(cwd, program, ...args) {
-  const env = Object.fromEntries(
-    Object.entries(process.env).filter(([name]) => !/^npm_(package|lifecycle|config_local)|^GIT_/.test(name)),
+/** Without what `npm test` has added about this package, or about how much npm is to print. */
+export const userEnv = () =>
+  Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !/^npm_(package|lifecycle|config_lo(cal|glevel))|^GIT_/.test(name)),
   );
-  return ok(await run(program, args, { cwd, env }));
+
+export async function exec(cwd, program, ...args) {
+  return ok(await run(program, args, { cwd, env: userEnv() }));
 }
 
-/** npm builds a git dependency, packs it as `npm pack` does, and installs that tarball. */
+/** What a fresh clone has of the package. */
+export function copySources(folder) {
+  for (const name of SOURCES) cpSync(join(ROOT, name), join(folder, name), { recursive: true });
+}
+
+/** npm runs `npm install` in a clone of a git dependency, which builds it. It then packs and installs that. */
 async function installFromGit(folder) {
   const [copy, project] = [join(folder, 'copy'), join(folder, 'project')];
-  for (const name of SOURCES) cpSync(join(ROOT, name), join(copy, name), { recursive: true });
+  copySources(copy);
   const commit = '-c user.name=test -c user.email=test@example.com -c commit.gpgsign=false commit -qm copy';
   for (const args of ['init -q', 'add .', commit]) await exec(copy, 'git', ...args.split(' '));
   mkdirSync(project);
