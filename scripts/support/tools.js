@@ -19,6 +19,8 @@ const CONDA_PACKAGES = {
   'age-keygen': 'age',
   gitea: 'gitea=1.25',
   esbuild: 'esbuild',
+  actionlint: 'actionlint=1.7',
+  shellcheck: 'shellcheck',
 };
 
 function findIn(folders, name) {

@@ -1,14 +1,12 @@
 // What a controller must never do, whatever its hook answers.
 
-import { execFileSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { deferred } from '../../src/base/async.ts';
+import { authority } from '../support/certificates.js';
 import { annotated, configMap, deployment, secret, service } from '../support/objects.js';
 import { conditionIn, LAST_APPLIED, operator, pod, rule } from '../support/operator.js';
-import { eventually, scratchFolder } from '../support/process.js';
+import { eventually } from '../support/process.js';
 import { costly } from '../support/service.js';
 
 const fails = (op, name, pattern) =>
@@ -329,12 +327,9 @@ describe.concurrent('a webhook', () => {
   });
 
   test('is called over TLS with a certificate and a token, which may be rotated', async (context) => {
-    const { folder } = scratchFolder(context);
     const [server, client] = ['hooks.test', 'client'].map((name) => {
-      const [key, cert] = [join(folder, `${name}.key`), join(folder, `${name}.crt`)];
-      const request = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=${name} -addext subjectAltName=DNS:${name}`;
-      execFileSync('openssl', [...request.split(' '), '-keyout', key, '-out', cert], { stdio: 'ignore' });
-      return { key: readFileSync(key, 'utf8'), cert: readFileSync(cert, 'utf8') };
+      const { cert, key } = authority(name, { hosts: [name] });
+      return { cert, key };
     });
     const op = await operator(context, {
       tls: { ...server, ca: client.cert, requestCert: true },

@@ -17,7 +17,8 @@ const sequence = (...parts) => der(0x30, ...parts);
 const oid = (hex) => der(0x06, Buffer.from(hex, 'hex'));
 const TRUE = der(0x01, [0xff]);
 const extension = (id, value, isCritical) => sequence(oid(id), isCritical && TRUE, der(0x04, value));
-const nameOf = (common) => sequence(der(0x31, sequence(oid('550403'), der(0x0c, common))));
+const attribute = (id, text) => text !== undefined && der(0x31, sequence(oid(id), der(0x0c, text)));
+const nameOf = (common, organization) => sequence(attribute('55040a', organization), attribute('550403', common));
 const time = (days) => der(0x17, new Date(Date.now() + days * DAY).toISOString().replace(/^..|[-:T]|\.\d+/g, ''));
 
 function alternativeName(host) {
@@ -37,6 +38,7 @@ export const EXTENSIONS = {
 /** A server's certificate and key, as PEM. With no `issuer` it is self-signed. It has no key identifiers. */
 export function certificate({
   name = 'server',
+  organization,
   issuer,
   hosts = ['127.0.0.1'],
   days = [-1, 1],
@@ -53,7 +55,7 @@ export function certificate({
     algorithm,
     nameOf(issuer?.name ?? name),
     sequence(...days.map(time)),
-    nameOf(name),
+    nameOf(name, organization),
     keys.publicKey.export({ type: 'spki', format: 'der' }),
     all.some(Boolean) && der(0xa3, sequence(...all)),
   );

@@ -1,20 +1,31 @@
-import { execFileSync } from 'node:child_process';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { startSandbox } from '../../scripts/support/sandbox.js';
 import { findTool } from '../../scripts/support/tools.js';
+import { authority, certificate } from './certificates.js';
 import { LEAN_TOOL_ENV, writeLeanPrograms } from './lean-programs.js';
 
-const TOOLS = ['kubectl', 'helm', 'kustomize', 'jsonnet', 'sops', 'age-keygen', 'docker-registry', 'gitea', 'esbuild'];
+const TOOLS = [
+  'kubectl',
+  'helm',
+  'kustomize',
+  'jsonnet',
+  'sops',
+  'age-keygen',
+  'docker-registry',
+  'gitea',
+  'esbuild',
+  'actionlint',
+  'shellcheck',
+];
 
 /** Lets the administrator alice log in with `alice.crt` and `alice.key`. */
 function clientAuthority(folder) {
-  const openssl = (args) => execFileSync('openssl', args.split(' '), { cwd: folder, stdio: 'ignore' });
-  const newKey = '-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes';
-  openssl(`req -x509 ${newKey} -subj /CN=clients -keyout ca.key -out ca.crt`);
-  openssl(`req ${newKey} -subj /CN=alice/O=system:masters -keyout alice.key -out alice.csr`);
-  openssl('x509 -req -in alice.csr -CA ca.crt -CAkey ca.key -set_serial 1 -out alice.crt');
+  const issuer = authority('clients');
+  const alice = certificate({ name: 'alice', organization: 'system:masters', hosts: [], issuer });
+  for (const [name, text] of Object.entries({ 'ca.crt': issuer.cert, 'alice.crt': alice.cert, 'alice.key': alice.key }))
+    writeFileSync(join(folder, name), text);
   return [`--client-ca-file=${join(folder, 'ca.crt')}`];
 }
 
@@ -25,7 +36,7 @@ export default async function setup({ provide }) {
   const tools = Object.fromEntries(TOOLS.map((name) => [name, findTool(name)]));
   const missing = TOOLS.filter((name) => !tools[name]);
   if (missing.length > 0 && (process.env.CI || !tools.kubectl))
-    throw new Error(`The tests need ${missing.join(', ')} on PATH.`);
+    throw new Error(`The tests need ${missing.join(', ')} on PATH. With micromamba there, they install most of them.`);
   if (missing.length > 0) console.warn(`Skipping the tests that need ${missing.join(', ')}.`);
   provide('tools', tools);
 

@@ -1,5 +1,4 @@
-import { execFileSync } from 'node:child_process';
-import { readFileSync, rmSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { limiter } from '../../src/base/async.ts';
@@ -13,6 +12,7 @@ import { proxyFor } from '../../src/kube/transport/proxy.ts';
 import { fieldIs, resourcePath, SECRETS } from '../../src/kube/resource.ts';
 import { retryDelay, retryTimeoutFor } from '../../src/kube/retry.ts';
 import { kindKey } from '../../src/objects/identity.ts';
+import { certificate } from '../support/certificates.js';
 import { manualClock } from '../support/clock.js';
 import { scratchFolder } from '../support/process.js';
 
@@ -77,9 +77,8 @@ test.for([
 test('credentials in files are read again, but not while they are being replaced', async (context) => {
   const { folder, write } = scratchFolder(context);
   const [old, fresh] = ['old', 'fresh'].map((name) => {
-    const request = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=${name} -keyout k -out c`;
-    execFileSync('openssl', request.split(' '), { cwd: folder, stdio: 'ignore' });
-    return { cert: readFileSync(join(folder, 'c'), 'utf8'), key: readFileSync(join(folder, 'k'), 'utf8') };
+    const { cert, key } = certificate({ name });
+    return { cert, key };
   });
   const clock = manualClock();
   const [pair, token] = [
