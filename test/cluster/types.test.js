@@ -2,7 +2,7 @@
 
 import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, inject, test } from 'vitest';
 import { BUILT_IN_KINDS, structureOf } from '../../scripts/support/built-in-kinds.js';
 import { ROOT } from '../../scripts/support/tools.js';
 import { fixture, ok } from '../support/fixture.js';
@@ -33,7 +33,7 @@ test("a cluster's kinds are described as the package and their CRDs describe the
   expect(read(live, 'apps.d.ts')).toMatch(/\/\*\* Number of .*\n +replicas\?: number;/);
 
   // If this fails for a new Kubernetes, run scripts/built-in-kinds.js.
-  const shipped = process.env.TRUEUP_KUBERNETES ? [] : readdirSync(BUILT_IN_KINDS);
+  const shipped = inject('originalEnv').TRUEUP_KUBERNETES ? [] : readdirSync(BUILT_IN_KINDS);
   for (const file of shipped.filter((name) => name !== 'index.d.ts'))
     expect(structureOf(read(live, file)), file).toBe(read(BUILT_IN_KINDS, file));
 
