@@ -13,7 +13,7 @@ import { appSetSpecSchema, appSetStatusSchema } from '../../src/server/api/appse
 import { hasFinalizer } from '../../src/server/app/finalizer.ts';
 import { statusPatch } from '../../src/server/app/status.ts';
 import { verdictOf } from '../../src/server/app/verdict.ts';
-import { Members } from '../../src/server/appset/members.ts';
+import { AppSetMembers } from '../../src/server/appset/members.ts';
 import { statusOf } from '../../src/server/appset/status.ts';
 import { commitStatusReceivers } from '../../src/server/forge/commit-status.ts';
 import { notificationReceivers } from '../../src/server/notify/receivers.ts';
@@ -78,7 +78,8 @@ test('an AppSet is read with its hold, and knows its App', async (context) => {
   expect([appSetSpecSchema.parse(spec), appSetStatusSchema.parse(status)]).toEqual([spec, status]);
   expect(statusOf(appSet, { reason: 'PruneHeld', message: status.message }, Date.now())).toEqual(status);
   const membersOf = async (name) =>
-    (await Members.list({ list: async () => ({ items: [member] }) }, { metadata: { ...appSet.metadata, name } })).size;
+    (await AppSetMembers.list({ list: async () => ({ items: [member] }) }, { metadata: { ...appSet.metadata, name } }))
+      .size;
   expect([await membersOf('examples'), await membersOf('other')]).toEqual([1, 0]);
 });
 
