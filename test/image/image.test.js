@@ -161,7 +161,8 @@ test.for(['SSH', 'HTTP'])('a sync follows a repository by %s, with its mounted l
   const flags = '--ref main --interval 1s --git-secret git --signed-by signer.asc';
   const printed = await install(t, 'sync -a app -n', t.ns, '--git', repo.folder, flags);
   site.intercept = ({ headers }, response) =>
-    headers.authorization !== `Basic ${btoa('me:secret')}` && response.writeHead(401).end();
+    headers.authorization !== `Basic ${btoa('me:secret')}` &&
+    response.writeHead(401, { 'www-authenticate': 'Basic' }).end();
   // In the Pod, the repository has its address on the network.
   const sync = await startPod(context, t, image, printed.replaceAll(repo.folder, url));
   await sync.ready();
