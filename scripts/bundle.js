@@ -1,4 +1,4 @@
-import { chmodSync, cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, cpSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { builtinModules } from 'node:module';
 import { resolve } from 'node:path';
 import { build } from 'rolldown';
@@ -44,6 +44,14 @@ const library = {
 };
 const METRICS_LIBRARIES = ['prom-client', '@opentelemetry/api', 'bintrees', 'tdigest'];
 
+// Only for Jest, whose own `require` cannot load an ES module. Node and bundlers take the other copy in both formats.
+const ESM_ONLY_LIBRARIES = ['@marcbachmann/cel-js', '@peculiar/x509', 'age-encryption'];
+const jestLibrary = {
+  ...shared,
+  input: library.input,
+  external: shared.external.filter((name) => !ESM_ONLY_LIBRARIES.includes(name)),
+};
+
 const commonJs = {
   format: 'cjs',
   strict: true,
@@ -59,6 +67,11 @@ const asciiOnly = {
     code.replace(/[\u0080-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`),
 };
 
+function withDependencies(name) {
+  const { dependencies = {} } = JSON.parse(readFileSync(`node_modules/${name}/package.json`, 'utf8'));
+  return [name, ...Object.keys(dependencies).flatMap(withDependencies)];
+}
+
 // What is bundled must bring its licence along.
 const notices = [
   '@exodus/bytes',
@@ -69,7 +82,11 @@ const notices = [
   'zod',
   ...METRICS_LIBRARIES,
   ...WEB_LIBRARIES,
-].map((name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`);
+  ...new Set(ESM_ONLY_LIBRARIES.flatMap(withDependencies)),
+].map((name) => {
+  const file = readdirSync(`node_modules/${name}`).find((one) => /^licen[cs]e/i.test(one));
+  return `${name}\n\n${readFileSync(`node_modules/${name}/${file}`, 'utf8')}`;
+});
 mkdirSync('dist/types', { recursive: true });
 writeFileSync('dist/THIRD-PARTY-NOTICES', notices.join('\n'));
 
@@ -86,8 +103,7 @@ await build([
   webBundle,
   moduleWorkerBundle,
   library,
-  // Only for Jest, whose own `require` cannot load an ES module. Node and bundlers take the other copy in both formats.
-  { ...shared, input: library.input, output: { ...commonJs, dir: 'dist/commonjs', dynamicImportInCjs: false } },
+  { ...jestLibrary, output: { ...commonJs, dir: 'dist/commonjs', dynamicImportInCjs: false } },
   // The server's renderer has a bundle of its own, so that it loads nothing that only the command needs.
   {
     ...shared,

@@ -19,10 +19,17 @@ export type {
 } from './library/app-handle.ts';
 export { apply, type ApplyOptions } from './library/apply.ts';
 export { deleteApp, history, plan, planDelete, planRollback, status } from './library/cluster.ts';
-export { formatPlan, savePlan, type FormatOptions } from './library/documents.ts';
+export { formatPlan, savePlan } from './library/documents.ts';
 export { RunError, type ApplyEvent, type RunResult } from './library/events.ts';
 export { openApp } from './library/open-app.ts';
-export type { AppOptions, Manifest, PlanDeleteOptions, PlanOptions, RollbackOptions } from './library/options.ts';
+export type {
+  AppOptions,
+  FormatOptions,
+  Manifest,
+  PlanDeleteOptions,
+  PlanOptions,
+  RollbackOptions,
+} from './library/options.ts';
 export type { RolloutPlan } from './library/plans.ts';
 export type { Run } from './library/run.ts';
 export type { Kinds, KnownObject, LiveKinds } from './objects/kinds.ts';

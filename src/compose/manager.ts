@@ -2,7 +2,7 @@
 
 import { untilAborted } from '../base/async.ts';
 import { describeProblem, messageOf, problemsOf } from '../base/errors.ts';
-import { DependentsCache } from '../engine/index.ts';
+import { bookkeepingManager, DependentsCache } from '../engine/index.ts';
 import type { Client } from '../kube/client.ts';
 import type { InformerCache } from '../kube/informer-cache.ts';
 import { kindResolver } from '../kube/kind-resolver.ts';
@@ -15,7 +15,6 @@ import { controllerInformerOptions } from './informers.ts';
 import { COMPOSITES, DECORATORS } from './metacontroller/api.ts';
 import { definitionFromObject } from './metacontroller/definition.ts';
 import { controllerStatus, isMarkedStopped, type ControllerState } from './metacontroller/status.ts';
-import { bookkeeperFor } from './reconcile/context.ts';
 import { overwriteStatus } from './reconcile/status.ts';
 
 interface ControllerEntry {
@@ -212,7 +211,7 @@ export class ControllerManager {
     if (timeless === entry.published) return false;
     const resource = object.kind === COMPOSITES.kind ? COMPOSITES : DECORATORS;
     if (!equal(status, object.status))
-      await overwriteStatus(bookkeeperFor(client, this.#cache), resource, object, status);
+      await overwriteStatus(bookkeepingManager(client, { cache: this.#cache }), resource, object, status);
     entry.published = timeless;
     return true;
   }

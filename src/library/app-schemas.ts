@@ -1,4 +1,4 @@
-// The options of `openApp`, and of an `AppHandle`'s methods.
+// The options of `openApp`, of an `AppHandle`'s methods, and of `apply` for their plans.
 
 import * as z from 'zod';
 import type { GitSourceOptions } from './app-handle.ts';
@@ -85,18 +85,18 @@ export const ROLLOUT = {
 export const ROLLBACK = { ...writing, skipUnreachable: flag, revision: amount, release: name };
 export const REMOVAL = { ...common, skipUnreachable: flag, orphan: flag, ignoreNotFound: flag };
 export const PAUSE = { ...SELECTION, reason: z.string().optional() };
+const running = { timeout: amount, history: z.int().min(0).max(1000).optional(), rollbackOnFailure: flag };
+export const APPLY = { ...running, wait: flag, exact: flag, approve: callback, signal };
 export const SYNC = {
   ...writing,
   ...rendering,
-  timeout: amount,
-  history: z.int().min(0).max(1000).optional(),
+  ...running,
   interval: z.number().positive('must be above zero').optional(),
   maxPrune: anything.refine(
     (value) => value === undefined || /^\d+%?$/.test(`${value as number}`),
     'must be a whole number, or such as 20%',
   ),
   reportOnly: flag,
-  rollbackOnFailure: flag,
   leaderElect: flag,
   listen: z.strictObject({ host: name, port: z.int().min(0).max(65_535) }).optional(),
   log: callback,

@@ -48,13 +48,7 @@ export function applyEvents(shown: Plan | RolloutPlan, options: ApplyOptions): A
   return eventStream(options.signal, async (emit, signal) => {
     const held = heldBy(shown);
     if (shown instanceof Plan && held.plan.refused) throw new PlanError(Plan.dataOf(shown).problems, shown);
-    // The command has this flag, and to pass over it would be to write.
-    if ('dryRun' in options && options.dryRun)
-      throw new TrueupError({
-        code: 'InvalidArgument',
-        message: 'apply has no dryRun',
-        hint: 'call plan() for a dry run',
-      });
+    await checkApplyOptions(shown, options);
 
     const known = new Set(shown.warnings.map(describeProblem));
     const onWarning = (warning: Problem): void => {
@@ -67,6 +61,23 @@ export function applyEvents(shown: Plan | RolloutPlan, options: ApplyOptions): A
     const plan = options.exact ? await (await import('../app/exact-plan.ts')).confirmPlan(own) : own;
     await rollOut({ ...held, plan }, options, emit);
   });
+}
+
+/** For a `Plan`, unknown options have always been accepted. Only those that would do harm are refused. */
+async function checkApplyOptions(shown: Plan | RolloutPlan, options: ApplyOptions): Promise<void> {
+  // The command has this flag, and to pass over it would be to write.
+  if ('dryRun' in options && options.dryRun)
+    throw new TrueupError({
+      code: 'InvalidArgument',
+      message: 'apply has no dryRun',
+      hint: 'call plan() for a dry run',
+    });
+  // With the command's `5m`, no wait would ever end.
+  if (Number.isNaN(Number(options.timeout ?? 0)))
+    throw new TrueupError({ code: 'InvalidArgument', message: 'the option timeout must be a number of milliseconds' });
+  if (shown instanceof Plan) return;
+  const [{ checkOptions }, { APPLY }] = await Promise.all([import('./option-schemas.ts'), import('./app-schemas.ts')]);
+  checkOptions(options, APPLY);
 }
 
 async function rollOut(held: HeldPlan, options: ApplyOptions, emit: (event: ApplyEvent) => void): Promise<void> {

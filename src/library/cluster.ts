@@ -5,12 +5,14 @@ import type { ConnectedApp } from '../app/connect.ts';
 import { appIn, planIn } from '../app/one-cluster.ts';
 import type { Operation } from '../app/plan.ts';
 import { inBackground } from '../base/async.ts';
+import { TrueupError } from '../base/errors.ts';
 import { appNamed } from '../engine/model/app.ts';
 import type { Revision } from '../engine/model/changes.ts';
 import { PlanError, type Plan } from '../engine/plan/plan.ts';
 import { readStatus, type AppStatus } from '../engine/status.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { applyEvents, type ApplyOptions } from './apply.ts';
+import { connected } from './connected.ts';
 import { removalOf, rollbackOf, savedPlansOf, writingOf } from './operations.ts';
 import type { AppOptions, PlanDeleteOptions, PlanOptions, RollbackOptions } from './options.ts';
 import { holding } from './plans.ts';
@@ -18,24 +20,29 @@ import { runOf, type Run } from './run.ts';
 
 /** Works out what it takes to make the app match `objects`, and checks it with the server. Writes nothing. */
 export async function plan(cluster: Cluster, options: PlanOptions): Promise<Plan> {
-  const objects = inBackground(Promise.resolve(options.objects));
+  const objects = inBackground(Promise.resolve(options.objects).then(iterable));
   const { app, namespace, signal, readiness, description } = options;
   const saved = await savedPlansOf(options);
   const asked = writingOf(options);
   const { policy, options: place } = saved?.complete({ app, namespace }, asked.policy) ?? { ...asked, options };
   const given = { load: () => objects, readiness, description };
-  const opened = await appIn(cluster, { app, namespace: place.namespace, signal }, given);
+  const opened = await appIn(connected(cluster), { app, namespace: place.namespace, signal }, given);
   return planOnly(opened, { type: 'apply', saved }, { ...asked, policy });
 }
 
 /** Works out what it takes to remove an app. Writes nothing. */
 export async function planDelete(cluster: Cluster, options: PlanDeleteOptions): Promise<Plan> {
-  return planOnly(await appIn(cluster, options), ...removalOf(options));
+  return planOnly(await appIn(connected(cluster), options), ...removalOf(options));
 }
 
 /** An ordinary plan, with the usual guards, whose source is a stored revision. Applying it adds a new revision. */
 export async function planRollback(cluster: Cluster, options: RollbackOptions): Promise<Plan> {
-  return planOnly(await appIn(cluster, options), ...rollbackOf(options));
+  return planOnly(await appIn(connected(cluster), options), ...rollbackOf(options));
+}
+
+function iterable<Objects extends object>(objects: Objects): Objects {
+  if (!objects || Symbol.iterator in Object(objects)) return objects;
+  throw new TrueupError({ code: 'InvalidArgument', message: 'the option objects must be a list, even of one object' });
 }
 
 async function planOnly(app: ConnectedApp, operation: Operation, options: AppPlanOptions): Promise<Plan> {
@@ -62,12 +69,13 @@ export async function status(
   options: AppOptions & Pick<PlanOptions, 'protectable'>,
 ): Promise<AppStatus> {
   const { app, namespace, protectable, signal } = options;
-  return (await readStatus(cluster.client, appNamed(app, namespace ?? cluster.namespace), { protectable, signal }))
-    .status;
+  return (
+    await readStatus(connected(cluster).client, appNamed(app, namespace ?? cluster.namespace), { protectable, signal })
+  ).status;
 }
 
 /** The revisions that are kept, oldest first. */
 export async function history(cluster: Cluster, options: AppOptions): Promise<Revision[]> {
   const { appHistory } = await import('../app/status.ts');
-  return (await appHistory(await appIn(cluster, options))).clusters.flatMap(({ revisions }) => revisions);
+  return (await appHistory(await appIn(connected(cluster), options))).clusters.flatMap(({ revisions }) => revisions);
 }

@@ -2,15 +2,8 @@
 
 import { failOn, TrueupError } from '../base/errors.ts';
 import type { Plan } from '../engine/plan/plan.ts';
+import type { FormatOptions } from './options.ts';
 import { heldBy, type RolloutPlan } from './plans.ts';
-
-/** For `formatPlan`. */
-export interface FormatOptions {
-  /** `markdown` fits in a pull request's comment, and keeps all text from manifests in code. The default is `text`. */
-  format?: 'text' | 'markdown' | undefined;
-  /** `summary` is a line for each object. The default, `clipped`, cuts long values and long lists of fields. */
-  detail?: 'summary' | 'clipped' | 'full' | undefined;
-}
 
 /** A plan with its warnings, as `trueup diff` shows it. Given the error of a plan that failed, it shows the problems. */
 export async function formatPlan(plan: Plan | RolloutPlan | TrueupError, options: FormatOptions = {}): Promise<string> {

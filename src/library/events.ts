@@ -4,7 +4,9 @@ import type { ClusterState } from '../app/cluster-states.ts';
 import { TrueupError } from '../base/errors.ts';
 import type { HookOutcome } from '../engine/model/hook.ts';
 import type { ApplyResult, ExecutionEvent, Outcome } from '../engine/run/events.ts';
-import type { InCluster } from './plans.ts';
+
+/** In a fleet, it also names the cluster that it is about. */
+type InCluster<Item> = Item & { readonly cluster?: string | undefined };
 
 /** How a run ended, in all of its clusters together. */
 export interface RunResult extends ApplyResult {

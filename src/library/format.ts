@@ -1,3 +1,4 @@
+import * as z from 'zod';
 import type { AppPlan } from '../app/app-plan.ts';
 import { TrueupError, type Problem } from '../base/errors.ts';
 import type { Plan } from '../engine/plan/plan.ts';
@@ -7,7 +8,14 @@ import { plainLayout, type Layout } from '../views/layout.ts';
 import { markdown } from '../views/markdown.ts';
 import { plainProblemLines } from '../views/problems.ts';
 import { plainText, type Line } from '../views/text.ts';
+import { checkOptions } from './option-schemas.ts';
+import type { FormatOptions } from './options.ts';
 import { heldBy, type RolloutPlan } from './plans.ts';
+
+const FORMAT = {
+  format: z.enum(['text', 'markdown']).optional(),
+  detail: z.enum(['summary', 'clipped', 'full']).optional(),
+};
 
 interface Content {
   readonly heading: readonly Line[];
@@ -16,12 +24,9 @@ interface Content {
   readonly errors: readonly Problem[];
 }
 
-export async function formatted(
-  subject: Plan | RolloutPlan | TrueupError,
-  { format = 'text', detail = 'clipped' }: { format?: string | undefined; detail?: Layout['detail'] | undefined },
-): Promise<string> {
-  checkChoice('format', format, ['text', 'markdown']);
-  checkChoice('detail', detail, ['summary', 'clipped', 'full']);
+export async function formatted(subject: Plan | RolloutPlan | TrueupError, options: FormatOptions): Promise<string> {
+  checkOptions(options, FORMAT);
+  const { format, detail = 'clipped' } = options;
   const { heading, lines, warnings, errors } = await contentOf(subject, plainLayout(detail));
   if (format === 'markdown')
     return markdown({ heading: heading.map(plainText).join(), lines: lines.map(plainText) }, errors, warnings);
@@ -48,9 +53,4 @@ async function contentOf(subject: Plan | RolloutPlan | TrueupError, layout: Layo
 function headingOf({ app: { spec, env, connected } }: AppPlan): Line[] {
   const commit = env.checkout?.commit;
   return spec.fleet ? [fleetHeading(spec, commit)] : connected.map((one) => appHeading(spec, one, commit));
-}
-
-function checkChoice(name: string, given: string, choices: readonly string[]): void {
-  if (!choices.includes(given))
-    throw new TrueupError({ code: 'InvalidArgument', message: `${name} must be one of ${choices.join(', ')}` });
 }

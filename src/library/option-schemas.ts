@@ -1,4 +1,4 @@
-// The options of `openApp` and of the state functions are checked, since JavaScript has no compiler to do it. Passing
+// The options of `openApp`, its plans and the state functions are checked, as JavaScript has no compiler. Passing
 // over `cluster` for `clusters` would deploy to a whole fleet, and an empty list or name would deploy nothing or elsewhere.
 
 import * as z from 'zod';

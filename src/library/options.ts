@@ -86,3 +86,11 @@ export interface PlanDeleteOptions extends AppOptions, RemovalOptions {}
 
 /** For `planRollback`. */
 export interface RollbackOptions extends AppOptions, ReturnOptions {}
+
+/** For `formatPlan`. */
+export interface FormatOptions {
+  /** `markdown` fits in a pull request's comment, and keeps all text from manifests in code. The default is `text`. */
+  format?: 'text' | 'markdown' | undefined;
+  /** `summary` is a line for each object. The default, `clipped`, cuts long values and long lists of fields. */
+  detail?: 'summary' | 'clipped' | 'full' | undefined;
+}

@@ -7,11 +7,13 @@ import { countActions, type Change, type Counts } from '../engine/model/changes.
 import type { PlannedHook } from '../engine/model/hook.ts';
 import { Plan } from '../engine/plan/plan.ts';
 
+// These two are unexported aliases, so that the compiler can spell them out in a user's declarations.
+
 /** In a fleet, it also names the cluster that it is about. */
-export type InCluster<Item> = Item & { readonly cluster?: string | undefined };
+type InCluster<Item> = Item & { readonly cluster?: string | undefined };
 
 /** One of the clusters of a `RolloutPlan`. */
-export interface PlannedCluster {
+type PlannedCluster = {
   /** Its name in the fleet. Empty if the app has no fleet. */
   readonly cluster: string;
   readonly context: string;
@@ -19,7 +21,7 @@ export interface PlannedCluster {
   readonly namespace: string;
   readonly counts: Counts;
   readonly hasChanges: boolean;
-}
+};
 
 /** What applying would do in each of an app's clusters. Like a `Plan`, it shows no Secret's value. */
 export interface RolloutPlan {

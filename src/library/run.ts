@@ -8,7 +8,7 @@ import { reportIfUnread } from './unread.ts';
 export interface Run extends AsyncGenerator<ApplyEvent, void>, Promise<FinishedRun> {}
 
 /** An `async` function that returns a `Run` awaits it, so the result also replays the events for its caller's loop. */
-export type FinishedRun = RunResult & AsyncGenerator<ApplyEvent, void>;
+type FinishedRun = RunResult & AsyncGenerator<ApplyEvent, void>;
 
 /** @internal `name` is the function that the program has called. */
 export function runOf(name: string, events: AsyncGenerator<ApplyEvent, void>): Run {

@@ -10,6 +10,7 @@ import { moveOptionsOf, readRequested, restoreNamespaceOf, saveOptionsOf, stateC
 import type { RestorePlan } from '../state/restore/plan.ts';
 import { restoreCheckpoint } from '../state/restore/restorer.ts';
 import { missingReferenceProblems, saveCheckpoint } from '../state/save/save.ts';
+import { connected } from './connected.ts';
 import { checkOptions } from './option-schemas.ts';
 import { ABORT, MOVE, RESTORE, SAVE } from './state-schemas.ts';
 
@@ -112,7 +113,10 @@ export interface StateTransfer {
  */
 export async function saveState(cluster: Cluster, options: SaveStateOptions): Promise<SavedState> {
   checkOptions(options, SAVE);
-  const saved = await saveCheckpoint(stateClient(cluster, options.signal), await saveOptionsOf(cluster, options));
+  const saved = await saveCheckpoint(
+    stateClient(connected(cluster), options.signal),
+    await saveOptionsOf(cluster, options),
+  );
   const { checkpoint, revision, bytesWritten, warnings } = saved;
   const { id, time, entries, missing } = checkpoint;
   if (missing.length > 0 && !options.allowIncomplete) failOn([INCOMPLETE, ...missingReferenceProblems(checkpoint)]);
@@ -128,9 +132,9 @@ export async function restoreState(cluster: Cluster, options: RestoreStateOption
   const checkpoint = await readRequested(options);
   const record = new TransferRecord();
   const restoring = { namespace: restoreNamespaceOf(checkpoint, options), allowIncomplete, dryRun };
-  await unlessAborted(
+  await withAbortReason(
     signal,
-    restoreCheckpoint(stateClient(cluster, signal), checkpoint, { ...restoring, onPlan: record.onPlan }),
+    restoreCheckpoint(stateClient(connected(cluster), signal), checkpoint, { ...restoring, onPlan: record.onPlan }),
   );
   return record.transfer();
 }
@@ -141,7 +145,7 @@ export async function moveState(from: Cluster, options: MoveStateOptions): Promi
   const record = new TransferRecord();
   const move = await moveOf(from, options, record, true);
   if (options.dryRun) await record.onPlan((await planMove(move)).plan);
-  else await unlessAborted(options.signal, runMove(move));
+  else await withAbortReason(options.signal, runMove(move));
   return record.transfer();
 }
 
@@ -149,7 +153,7 @@ export async function moveState(from: Cluster, options: MoveStateOptions): Promi
 export async function abortMove(from: Cluster, options: AbortMoveOptions): Promise<Pick<StateTransfer, 'warnings'>> {
   checkOptions(options, ABORT);
   const record = new TransferRecord();
-  await unlessAborted(
+  await withAbortReason(
     options.signal,
     abort(await moveOf(from, options, record, false), options.destinationGone ?? false),
   );
@@ -163,7 +167,7 @@ async function moveOf(
   saves: boolean,
 ): Promise<MoveOptions> {
   return {
-    ...(await moveOptionsOf(from, options, saves)),
+    ...(await moveOptionsOf(connected(from), options, saves)),
     approve: record.onPlan,
     onWarning: record.onWarning,
     onPhase: (phase) => options.onProgress?.({ phase }),
@@ -172,7 +176,7 @@ async function moveOf(
 }
 
 /** As everywhere in the library, an abort throws the signal's reason. */
-function unlessAborted(signal: AbortSignal | undefined, task: Promise<unknown>): Promise<unknown> {
+function withAbortReason(signal: AbortSignal | undefined, task: Promise<unknown>): Promise<unknown> {
   return task.catch((error: unknown) => Promise.reject(signal?.aborted ? signal.reason : error));
 }
 

@@ -29,6 +29,9 @@ type Stored<K extends Kind | Controller> = Live<KindOf<K>> & {
   status?: WithConditions<NonNullable<Live<KindOf<K>>['status']>>;
 };
 
+/** A function that only asserts would never be true. */
+type NotVoid<Result> = unknown extends Result ? Result : [Awaited<Result>] extends [void] ? never : Result;
+
 interface Patience {
   /** In milliseconds. The default is 20 seconds. */
   readonly timeout?: number | undefined;
@@ -133,10 +136,10 @@ export class TestSandbox {
    * Gives the object once it exists and has the condition, such as `Ready` or `Ready=False`, for its current generation;
    * or once the function's result is truthy. After the timeout it rejects with what it saw, and the controllers' errors.
    */
-  async waitFor<const K extends Kind | Controller>(
+  async waitFor<const K extends Kind | Controller, Result>(
     kind: K,
     name: string,
-    until?: string | ((object: Stored<K>) => {} | null | undefined),
+    until?: string | ((object: Stored<K>) => NotVoid<Result>),
     { timeout }: Patience = {},
   ): Promise<Stored<K>> {
     const isCondition = typeof until === 'string';

@@ -39,7 +39,11 @@ function kindsIn(objects: readonly KubeObject[]): KindSchema[] {
   const crds = objects.filter((object) => typeof object?.apiVersion === 'string' && kindKeyOf(object) === CRD);
   // A mistaken path must not empty the folder.
   if (crds.length === 0)
-    throw new TrueupError({ code: 'NoCrds', message: 'the source has no CustomResourceDefinition' });
+    throw new TrueupError({
+      code: 'NoCrds',
+      message: 'the source has no CustomResourceDefinition',
+      hint: 'the package has the types of the built-in kinds; for others, name their CRDs or connect to a cluster',
+    });
   const problems: Problem[] = [];
   const found = new Map<string, KindSchema[]>();
   for (const crd of crds) {

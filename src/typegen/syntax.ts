@@ -53,7 +53,7 @@ export function comment(description: unknown, tags: Readonly<Record<string, stri
   return `/**\n${lines.map((line) => `${` * ${line}`.trimEnd()}\n`).join('')} */\n`;
 }
 
-export function indent(text: string): string {
+function indent(text: string): string {
   return text.replace(/^(?=.)/gm, '  ');
 }
 

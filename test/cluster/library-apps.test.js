@@ -131,6 +131,7 @@ describe.concurrent('an app with a source', () => {
     t.relay.reset();
     const calls = [
       [() => app.plan({ cluster: ['a'] }), /cluster is not a known key/],
+      [() => apply(all, { clusters: ['a'] }), /clusters is not a known key/],
       [() => app.plan({ clusters: [] }), /clusters is empty/],
       [() => app.plan({ components: 'a' }), /components must be a list/],
       [() => app.plan({ params: { colour: () => 1 } }), /params.colour is a function/],

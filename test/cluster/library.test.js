@@ -159,13 +159,16 @@ describe.concurrent('a run', () => {
     const runs = [
       discarded,
       apply(planned, { dryRun: true }),
+      apply(planned, { timeout: '5m' }),
+      formatPlan(planned, 'markdown'),
+      plan(Promise.resolve(), { app: 'app', objects: [] }),
       apply(JSON.parse(JSON.stringify(planned))),
       apply(Promise.resolve(planned)),
       apply(undefined),
     ];
     expect(await Promise.all(runs.map(codesOf))).toEqual([
       ['Unfinished'],
-      ['InvalidArgument'],
+      ...Array(4).fill(['InvalidArgument']),
       ['NotAPlan'],
       ['NotAPlan'],
       ['NotAPlan'],

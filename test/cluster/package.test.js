@@ -9,12 +9,15 @@ import { copySources, exec, installedProject, userEnv } from '../support/install
 import { configMap } from '../support/objects.js';
 import { asText, run, scratchFolder } from '../support/process.js';
 
-const PROGRAM = `import { apply, connect, plan, type Change } from 'trueup';
+const PROGRAM = `import { apply, connect, plan, type Change, type RolloutPlan } from 'trueup';
 interface ConfigMap { apiVersion?: string; kind?: string; metadata?: { name?: string }; data?: Record<string, string> }
 const typed: ConfigMap = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'typed' } };
 const planned = await plan(await connect(), { app: 'library', namespace: 'NAMESPACE', objects: [typed, { ...typed, metadata: { name: 'literal' }, immutable: true }] });
 const changes: readonly Change[] = planned.changes;
 for await (const event of apply(planned)) if (event.type === 'finished') console.log(event.result.state, changes.length);
+// The compiler must be able to write these types into a declaration.
+export const later = async () => apply(planned);
+export const shown = ({ changes, clusters }: RolloutPlan) => ({ changes, clusters });
 // @ts-expect-error The client is not part of the API.
 void (await connect()).client;
 `;
@@ -68,6 +71,7 @@ test(
       'nodenext',
       '--target',
       'es2023',
+      '--declaration',
       'program.ts',
     );
     await exec(

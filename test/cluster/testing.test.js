@@ -194,6 +194,7 @@ await runSync(tenant, { parent, related: { pods: {} } });
 await runSync(tenant, { parent: { metadata: parent.metadata, spce: parent.spec } });
 // @ts-expect-error A function that only asserts would never be true.
 await sandbox.waitFor(tenant, 'red', () => console.log());
+await sandbox.waitFor({ apiVersion: 'example.com/v1', kind: 'Untyped' }, 'a', async ({ status }) => status?.any);
 // @ts-expect-error The spec lacks a field.
 await sandbox.apply(tenant, { ...parent, spec: {} });
 // @ts-expect-error The spec has no such field.

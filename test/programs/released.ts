@@ -138,8 +138,19 @@ export const decorator = defineDecorator({
 
 export default ({ env }: ModuleContext): KubeObject[] => [{ ...services, metadata, anything: env }];
 
-// A list that is written in place, in a status whose schema has it as mutable.
+// Lists that are written in place, where a schema has them as mutable.
+const lists = z.object({ conditions: z.array(z.object({ type: z.string(), ports: z.array(z.int()) })) });
 export const listing = defineController({
-  parent: { ...site, status: z.object({ conditions: z.array(z.object({ type: z.string() })) }) },
-  sync: ({ parent }) => ({ children: [], status: { conditions: [{ type: parent.kind }] } }),
+  parent: { ...site, status: lists },
+  children: { deployments: { ...deployments, spec: lists } },
+  sync: ({ parent }) => ({
+    children: [{ ...deployments, metadata, spec: { conditions: [{ type: parent.kind, ports: [1] }] } }],
+    status: { conditions: [{ type: parent.kind, ports: [] }] },
+  }),
+});
+export const listingDecorator = defineDecorator({
+  name: 'listing',
+  parent: { ...site, status: lists },
+  sync: async () => ({ status: { conditions: [{ type: 'Ready', ports: [1] }] } }),
+  finalize: () => ({ finalized: true, status: { conditions: [] } }),
 });

@@ -1,8 +1,11 @@
 // What an operator's author uses with no cluster: hooks in tests, conditions, the generated CRD and extra roles.
 
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test, vi } from 'vitest';
 import { z } from 'zod';
+import { ROOT } from '../../scripts/support/tools.js';
 import { definitionFromModule } from '../../src/compose/in-process/definition.ts';
 import { controllerRules } from '../../src/compose/rbac.ts';
 import { defineController, defineDecorator, setConditions, startController } from '../../dist/controller.js';
@@ -10,6 +13,7 @@ import { compactRules } from '../../src/runtime/index.ts';
 import { connectSandbox, runFinalize, runSync, startSandbox } from '../../dist/testing.js';
 import { expectCondition, expectTrue } from '../../src/testing/wait.ts';
 import { configMap } from '../support/objects.js';
+import { run } from '../support/process.js';
 
 const SECRET = { apiVersion: 'v1', kind: 'Secret' };
 const WIDGET = { apiVersion: 'example.com/v1', kind: 'Widget', spec: z.object({ size: z.int().default(3) }) };
@@ -283,4 +287,11 @@ test.for([
   vi.stubEnv('KUBECONFIG', '/nonexistent').stubEnv('KUBERNETES_SERVICE_HOST', undefined);
   onTestFinished(() => vi.unstubAllEnvs());
   await expect(start()).rejects.toThrow(message);
+});
+
+test("every part of Jest's copy loads with a `require` that cannot load ES modules", async () => {
+  const cwd = join(ROOT, 'dist/commonjs');
+  const script = readdirSync(cwd).map((name) => `require('./${name}');`);
+  const flags = ['--no-experimental-require-module', '--input-type=commonjs', '--eval', script.join('')];
+  expect(await run(process.execPath, flags, { cwd })).toMatchObject({ code: 0, stderr: '' });
 });

@@ -24,7 +24,7 @@ interface MatchCondition {
   readonly expression: string;
 }
 
-export const NAMESPACE_NAME_LABEL = 'kubernetes.io/metadata.name';
+const NAMESPACE_NAME_LABEL = 'kubernetes.io/metadata.name';
 /** The second holds the nodes' heartbeats. */
 const SYSTEM_NAMESPACES = ['kube-system', 'kube-node-lease'];
 /** Who empties a Namespace that is being deleted. */

@@ -6,6 +6,7 @@ import { createServer, type Server } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import * as z from 'zod';
 import { messageOf, TrueupError } from '../../base/errors.ts';
+import { readAtMost } from '../../base/streams.ts';
 import { stringifyJson, tryParseJson } from '../../objects/data/json.ts';
 import { isMap, type JsonObject } from '../../objects/data/values.ts';
 import { respond, type ListenAddress } from '../../runtime/index.ts';
@@ -89,13 +90,9 @@ export class WebhookServer {
     refuse: (status: number, reason: string) => void,
   ): Promise<void> {
     if (request.method !== 'POST') return refuse(405, 'a review must be posted');
-    const chunks: Buffer[] = [];
-    let size = 0;
-    for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-      if ((size += chunk.length) > MAX_BODY_BYTES) return refuse(413, 'a review may have 7 MiB at most');
-      chunks.push(chunk);
-    }
-    const review = reviewSchema.safeParse(tryParseJson(Buffer.concat(chunks).toString())).data?.request;
+    const body = await readAtMost(request.iterator({ destroyOnReturn: false }), MAX_BODY_BYTES);
+    if (!body) return refuse(413, 'a review may have 7 MiB at most');
+    const review = reviewSchema.safeParse(tryParseJson(body.toString())).data?.request;
     if (!review || !(review.object ?? review.oldObject))
       return refuse(400, `the body is not an ${REVIEW.kind} of ${REVIEW.apiVersion}`);
 

@@ -3,7 +3,7 @@
 import type { LabelSelector } from '../../objects/selectors.ts';
 import type { AdmissionFunctions, AdmissionSettings } from '../admission/define.ts';
 import type { Desired, DesiredStatus, Kind, Live } from './kinds.ts';
-import type { CheckedHooks, NoMistakes } from './mistakes.ts';
+import type { AsInferred, CheckedHooks, NoMistakes } from './mistakes.ts';
 
 /** The kind of the objects that a controller reconciles. */
 export interface ParentKind extends Kind {
@@ -131,12 +131,10 @@ interface CommonOptions<P extends Kind, C extends Kinds, R extends Kinds, Result
 }
 
 /** The options of `defineController`. */
-export interface ControllerOptions<P extends Kind, C extends Kinds, R extends Kinds> extends CommonOptions<
-  P,
-  C,
-  R,
-  HookResult<P, C>
-> {
+export interface ControllerOptions<P extends Kind, C extends Kinds, R extends Kinds>
+  extends CommonOptions<P, C, R, HookResult<P, C>>, ControllerSettings {}
+
+interface ControllerSettings {
   /** The finalizer contains the name, so do not change it later. The default is the parent's plural. */
   readonly name?: string;
   /** The default, true, labels children with their parent's UID. With false, they must match the parent's `spec.selector`. */
@@ -146,12 +144,10 @@ export interface ControllerOptions<P extends Kind, C extends Kinds, R extends Ki
 }
 
 /** The options of `defineDecorator`. */
-export interface DecoratorOptions<P extends Kind, C extends Kinds, R extends Kinds> extends CommonOptions<
-  P,
-  C,
-  R,
-  DecoratorResult<P, C>
-> {
+export interface DecoratorOptions<P extends Kind, C extends Kinds, R extends Kinds>
+  extends CommonOptions<P, C, R, DecoratorResult<P, C>>, DecoratorSettings {}
+
+interface DecoratorSettings {
   /** Marks this decorator's children, to tell them from those of other decorators of the same parent. */
   readonly name: string;
 }
@@ -173,7 +169,9 @@ export function defineController<
   const Finalized = unknown,
   Clean = NoMistakes,
 >(
-  options: ControllerOptions<P, C, R> & CheckedHooks<HookRequest<P, C, R>, P, C, Synced, Finalized, Clean>,
+  options: CommonOptions<P, C, R, AsInferred<HookResult<P, C>>> &
+    ControllerSettings &
+    CheckedHooks<HookRequest<P, C, R>, P, C, Synced, Finalized, Clean>,
 ): Controller<P, C, R> {
   return { ...options, 'trueup.dev/v1': 'CompositeController' };
 }
@@ -187,7 +185,9 @@ export function defineDecorator<
   const Finalized = unknown,
   Clean = NoMistakes,
 >(
-  options: DecoratorOptions<P, C, R> & CheckedHooks<HookRequest<P, C, R>, P, C, Synced, Finalized, Clean>,
+  options: CommonOptions<P, C, R, AsInferred<DecoratorResult<P, C>>> &
+    DecoratorSettings &
+    CheckedHooks<HookRequest<P, C, R>, P, C, Synced, Finalized, Clean>,
 ): Controller<P, C, R> {
   return { ...options, 'trueup.dev/v1': 'DecoratorController' };
 }

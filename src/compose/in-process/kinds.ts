@@ -78,5 +78,5 @@ export type Returned<K extends Kind> = K extends { spec: Schema }
     ? Desired<K>
     : WrittenType<K>;
 
-/** A status as a hook returns it. The `infer` hides that `K` is `const`, which would make the hook's lists readonly. */
-export type DesiredStatus<K extends Kind> = Written<K, 'status'> extends infer Status ? Status : never;
+/** A status as a hook returns it. */
+export type DesiredStatus<K extends Kind> = Written<K, 'status'>;

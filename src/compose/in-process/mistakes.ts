@@ -115,6 +115,11 @@ type Verdict<Mistakes, Clean> = { found: { [_ in Mistakes extends string ? 'any'
   ? unknown
   : WrongResult<Mistakes>;
 
+/** `CheckedHooks` infers a result as `const`, so its lists are readonly even where a schema has them as mutable. */
+export type AsInferred<Result> = Result | NoInfer<DeepReadonly<Result>>;
+
+type DeepReadonly<T> = T extends object ? { readonly [Field in keyof T]: DeepReadonly<T[Field]> } : T;
+
 /** Infers what the hooks return, and makes a hook that returns a wrong child an error. */
 export interface CheckedHooks<Request, P extends Kind, C, Synced, Finalized, Clean> {
   readonly sync: ((request: Request) => Synced | Promise<Synced>) & Verdict<MistakesOfResult<Synced, P, C>, Clean>;

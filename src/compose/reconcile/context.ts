@@ -2,11 +2,12 @@
 
 import type { Problem } from '../../base/errors.ts';
 import {
+  bookkeepingManager,
   DryRunCache,
-  ResourceManager,
   type ChildStrategy,
   type DependentsCache,
   type LiveObject,
+  type ResourceManager,
   type SkipReason,
 } from '../../engine/index.ts';
 import type { Client } from '../../kube/client.ts';
@@ -84,6 +85,7 @@ export class ParentSync {
   readonly rule: ResolvedRule<ParentRule>;
   readonly state: ParentState;
   readonly queuedAt: number;
+  /** For statuses, finalizers, owner references and ControllerRevisions, which `trueup.dev/protect` must not stop. */
   readonly bookkeeper: ResourceManager;
   readonly hotLoops: HotLoopDetector;
   /** As it was last read or written. */
@@ -116,19 +118,11 @@ export class ParentSync {
     this.parent = parent;
     this.state = state;
     this.queuedAt = queuedAt;
-    this.bookkeeper = bookkeeperFor(context.client, context.cache);
+    this.bookkeeper = bookkeepingManager(context.client, { cache: context.cache });
     this.hotLoops = new HotLoopDetector(state.writes, context.client.clock, this);
   }
 
   requeueAfter(delay: number): void {
     this.requeueDelay = Math.min(this.requeueDelay, delay);
   }
-}
-
-/**
- * Writes a controller's own bookkeeping: statuses, finalizers, owner references and ControllerRevisions. That goes on
- * under `trueup.dev/protect`, or else a protected parent could neither report an error nor finish being deleted.
- */
-export function bookkeeperFor(client: Client, cache: InformerCache): ResourceManager {
-  return new ResourceManager(client, { policy: { allowDataLoss: false, protectable: [] }, cache });
 }

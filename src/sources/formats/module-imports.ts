@@ -17,6 +17,8 @@ export class ImportResolver {
 
   /** Undefined for Node's own modules and for installed packages. A package of the same workspace is found. */
   fileOf(name: string, importer: string): string | undefined {
+    // Even if it is linked, as by `npm link`, it is no part of a user's code.
+    if (/^trueup(\/|$)/.test(name)) return undefined;
     const local = isPath(name) ? fileAt(resolve(dirname(importer), name)) : this.aliasOf(name, importer);
     const found = local ?? attempt(() => createRequire(importer).resolve(name));
     return found && isAbsolute(found) && !isInstalled(found) ? found : local;
