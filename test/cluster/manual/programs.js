@@ -6,26 +6,55 @@ import { expect, test } from 'vitest';
 import { ROOT } from '../../../scripts/support/tools.js';
 import { configMap, crd } from '../../support/objects.js';
 import { eventually } from '../../support/process.js';
-import { blocksOf } from '../../support/reader.js';
+import { blocksOf, expectShown } from '../../support/reader.js';
+
+const operatorExample = (name) => readFileSync(join(ROOT, 'examples/operator', name), 'utf8');
 
 export function testProgramsPages(r) {
-  test('the library, and a module', async () => {
+  /** The sandboxes are up already. */
+  const withoutSandbox = (block) => block.replace(/^.*trueup sandbox.*\n/gm, '');
+
+  test('the library', async () => {
     const [opening, inMemory, ...rest] = [0, 1, 2, 3, 4].map((index) =>
-      r.example('docs/reference/library.md', 'ts', index),
+      r.example('docs/reference/library.md', 'ts', index).replaceAll("'shop'", "'library'"),
     );
     const components = { a: { path: 'a.yaml', substitute: true } };
-    const environments = { prod: { namespace: 'shop' } };
+    const environments = { prod: { namespace: 'library' } };
     r.write({
-      'program.mjs': inMemory,
-      'project.mjs': opening + rest.join(''),
-      'deploy/trueup.yaml': { apiVersion: 'trueup.dev/v1', kind: 'Project', name: 'program', components, environments },
-      'deploy/a.yaml': configMap('program', { tag: 'v${tag}' }),
-      'web.ts': r.example('docs/reference/sources.md', 'ts'),
+      'library/program.mjs': inMemory,
+      'library/manifests/a.yaml': configMap('in-memory'),
+      'library/project.mjs': opening + rest.join(''),
+      'library/deploy/trueup.yaml': {
+        apiVersion: 'trueup.dev/v1',
+        kind: 'Project',
+        name: 'a',
+        components,
+        environments,
+      },
+      'library/deploy/a.yaml': configMap('program', { tag: 'v${tag}' }),
     });
-    expect(await r.must('node program.mjs')).toContain('update Deployment shop');
-    expect(await r.must('node project.mjs')).toMatch(/1 to create[^]*plan again[^]*"stopped"/);
-    await r.must('trueup delete -a program -n shop');
-    expect(await r.must('trueup render -f web.ts --set tag=1.5')).toMatch(/kubernetes: v1\.[^]*tag: "1.5"/);
+    await r.must('kubectl create namespace library');
+    expect(await r.must('cd library && node program.mjs')).toContain('create ConfigMap in-memory');
+    expect(await r.must('cd library && node project.mjs')).toMatch(/1 to create[^]*plan again[^]*"stopped"/);
+  });
+
+  test('the tutorial of an operator', async (context) => {
+    const page = 'docs/tutorials/operator.md';
+    const [[website, validate], [blog]] = ['ts', 'yaml'].map((language) => r.examples(page, language));
+    const [render, start, create, scale, refused, install] = r.examples(page, 'sh').map(withoutSandbox);
+    const [rendered, , ...shown] = blocksOf(page, 'text');
+    expect([website, blog]).toEqual(['website.ts', 'blog.yaml'].map(operatorExample));
+    r.write({ 'operator/website.ts': website, 'operator/blog.yaml': blog });
+    const follow = (block) => r.follow(context, block, { cwd: join(r.folder, 'operator') });
+
+    expectShown(rendered, await follow(render));
+    const running = await r.start(context, start.trim().replace('website.ts', 'operator/$&'));
+    await running.ready();
+    for (const block of [create, scale]) expectShown(shown.shift(), await follow(block));
+    r.write({ 'operator/website.ts': website.replace('  sync(', `${validate}$&`) });
+    await running.logged('webhooks ready');
+    for (const block of [refused, install]) expectShown(shown.shift(), await follow(block));
+    await running.stop();
   });
 
   test('controllers', async (context) => {
@@ -38,7 +67,6 @@ export function testProgramsPages(r) {
         template: { metadata: { labels: { a: 'b' } }, spec: { containers: [{ name: 'c', image: 'c' }] } },
       },
     });
-    r.standIns.set('> trueup.yaml', '> installed.yaml').set('-f trueup.yaml', '-f installed.yaml');
     await r.followPage(context, 'docs/reference/controllers.md');
     const [starting, takingOver] = [0, 1].map((index) =>
       r.example('docs/how-to/migrate-from-metacontroller.md', 'sh', index),
@@ -83,7 +111,7 @@ export function testProgramsPages(r) {
     const parent = (kind, spec) => ({ apiVersion: 'example.com/v1', kind, metadata: { name: 'a' }, spec });
     r.write({
       'code/package.json': { type: 'module' },
-      'code/website.js': readFileSync(join(r.folder, 'website.ts'), 'utf8'),
+      'code/website.js': operatorExample('website.ts'),
       'code/pool.ts': pool,
       'code/gate.ts': gate,
       'code/parents.yaml': [parent('Pool'), parent('Gate', { open: true })],
@@ -114,33 +142,34 @@ export function testProgramsPages(r) {
   });
 
   test('types', async (context) => {
-    r.write({ 'crds/widgets.json': crd('example.com') });
-    await r.followPage(context, 'docs/reference/types.md');
+    r.write({ 'typed/crds/widgets.json': crd('example.com') });
+    await r.followAndCompare(context, 'docs/reference/types.md', { folder: 'typed' });
     const [module, controller] = r.examples('docs/reference/types.md', 'ts');
     r.write({ 'typed/web.ts': module, 'typed/expose.ts': controller });
     const flags = '--ignoreConfig --strict --noEmit --skipLibCheck --module nodenext';
-    const { stdout } = await r.shell(`cd typed && ${ROOT}/node_modules/.bin/tsc ${flags} *.ts ../kinds/index.d.ts`);
+    const { stdout } = await r.shell(`cd typed && ${ROOT}/node_modules/.bin/tsc ${flags} *.ts kinds/index.d.ts`);
     for (const error of blocksOf('docs/reference/types.md', 'text'))
       expect(stdout).toContain(error.replace('… ', '').trim().replace('\n', ' '));
   });
 
   test('state', async (context) => {
-    const operators = await Promise.all(
-      ['old', 'new'].map((name) =>
-        r.start(context, `trueup controller -f examples/state/database.ts --context ${name}`),
-      ),
-    );
+    const page = 'docs/how-to/move-state.md';
+    const [setUp, ...steps] = r.examples(page, 'sh').map(withoutSandbox);
+    const services = /^(.*) &\n/gm;
+    const operators = await Promise.all([...setUp.matchAll(services)].map(([, line]) => r.start(context, line)));
     await Promise.all(operators.map((operator) => operator.ready()));
-    await r.must(
-      'kubectl -n shop create -f examples/state/orders.yaml && kubectl -n shop wait database/orders --for jsonpath={.status.id}',
-    );
-    r.write({ 'policy.yaml': r.example('docs/reference/state.md', 'yaml') });
-    await r.must('kubectl -n shop label database orders tier=production');
-    expect(await r.must('trueup state save dbs -n shop --policy policy.yaml --file dbs.gz --plaintext')).toContain(
-      '2 objects',
-    );
-    r.write({ 'state.mjs': r.example('docs/reference/library.md', 'ts', 5) });
-    expect(await r.must('node state.mjs')).toMatch(/[23] to create/);
-    await r.followPage(context, 'docs/reference/state.md');
+    await r.follow(context, setUp.replace(services, ''));
+
+    r.write({
+      'state/policy.yaml': r.example('docs/reference/state.md', 'yaml'),
+      'state/program.mjs': r.example('docs/reference/library.md', 'ts', 5),
+    });
+    await r.must('kubectl --context old -n accounts label database orders tier=production');
+    const save = 'state save dbs -n accounts --context old --policy state/policy.yaml --file state/dbs.gz --plaintext';
+    expect((await r.trueup(save)).all).toContain('2 objects');
+    expect(await r.must('node state/program.mjs')).toContain('3 to create');
+
+    const shown = blocksOf(page, 'text');
+    for (const step of steps) expectShown(shown.shift(), await r.follow(context, step));
   });
 }
