@@ -17,12 +17,13 @@ export type {
   RunningSync,
   StartSyncOptions,
 } from './library/app-handle.ts';
-export { apply, type ApplyOptions } from './library/apply.ts';
+export { apply } from './library/apply.ts';
 export { deleteApp, history, plan, planDelete, planRollback, status } from './library/cluster.ts';
 export { formatPlan, savePlan } from './library/documents.ts';
 export { RunError, type ApplyEvent, type RunResult } from './library/events.ts';
 export { openApp } from './library/open-app.ts';
 export type {
+  ApplyOptions,
   AppOptions,
   FormatOptions,
   Manifest,

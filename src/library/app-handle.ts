@@ -5,8 +5,7 @@ import type { Problem } from '../base/errors.ts';
 import type { Revision } from '../engine/model/changes.ts';
 import type { AppStatus } from '../engine/status.ts';
 import type { ConnectOptions } from '../kube/cluster.ts';
-import type { ApplyOptions } from './apply.ts';
-import type { RemovalOptions, ReturnOptions, SavedOption, WritingOptions } from './options.ts';
+import type { ApplyOptions, RemovalOptions, ReturnOptions, SavedOption, WritingOptions } from './options.ts';
 import type { RolloutPlan } from './plans.ts';
 
 /** For `openApp`: which app, where its source is, and how to reach its clusters. */

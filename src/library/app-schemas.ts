@@ -85,7 +85,11 @@ export const ROLLOUT = {
 export const ROLLBACK = { ...writing, skipUnreachable: flag, revision: amount, release: name };
 export const REMOVAL = { ...common, skipUnreachable: flag, orphan: flag, ignoreNotFound: flag };
 export const PAUSE = { ...SELECTION, reason: z.string().optional() };
-const running = { timeout: amount, history: z.int().min(0).max(1000).optional(), rollbackOnFailure: flag };
+const running = {
+  timeout: amount,
+  history: z.int().min(0, 'is negative').max(1000, 'is above 1000').optional(),
+  rollbackOnFailure: flag,
+};
 export const APPLY = { ...running, wait: flag, exact: flag, approve: callback, signal };
 export const SYNC = {
   ...writing,

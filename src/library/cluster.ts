@@ -11,10 +11,10 @@ import type { Revision } from '../engine/model/changes.ts';
 import { PlanError, type Plan } from '../engine/plan/plan.ts';
 import { readStatus, type AppStatus } from '../engine/status.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import { applyEvents, type ApplyOptions } from './apply.ts';
+import { applyEvents } from './apply.ts';
 import { connected } from './connected.ts';
 import { removalOf, rollbackOf, savedPlansOf, writingOf } from './operations.ts';
-import type { AppOptions, PlanDeleteOptions, PlanOptions, RollbackOptions } from './options.ts';
+import type { ApplyOptions, AppOptions, PlanDeleteOptions, PlanOptions, RollbackOptions } from './options.ts';
 import { holding } from './plans.ts';
 import { runOf, type Run } from './run.ts';
 

@@ -1,5 +1,6 @@
-// The options of a plan, which are the command's flags.
+// The options for making, applying and showing a plan, which are the command's flags.
 
+import type { Plan } from '../engine/plan/plan.ts';
 import type { ReadinessRule } from '../objects/readiness/rules.ts';
 
 /**
@@ -86,6 +87,30 @@ export interface PlanDeleteOptions extends AppOptions, RemovalOptions {}
 
 /** For `planRollback`. */
 export interface RollbackOptions extends AppOptions, ReturnOptions {}
+
+/** For `apply`. */
+export interface ApplyOptions {
+  /** Also wait until every object is ready, and every pruned one is gone. The default is as the plan was told. */
+  wait?: boolean | undefined;
+  /** Milliseconds, from the start in each cluster, after which any wait fails. By default each gets five minutes. */
+  timeout?: number | undefined;
+  /**
+   * Make just the writes that the plan shows. Every cluster is checked first, and if an object that the plan writes
+   * has changed, nothing is written and the run fails with `StalePlan`. By default the app is then planned again.
+   */
+  exact?: boolean | undefined;
+  /** Wait, and if the run fails, return each cluster that it wrote to to its last good revision. It still fails. */
+  rollbackOnFailure?: boolean | undefined;
+  /**
+   * Asked if the app changed after it was planned, and the new plan deletes or replaces something that the old one
+   * did not. The default is to go on.
+   */
+  approve?: ((plan: Plan) => boolean | Promise<boolean>) | undefined;
+  /** How many revisions to keep; 0 for none. The app remembers it. The default is 10. */
+  history?: number | undefined;
+  /** Stops the run: it finishes the writes under way, records what it did and frees the Lease. */
+  signal?: AbortSignal | undefined;
+}
 
 /** For `formatPlan`. */
 export interface FormatOptions {

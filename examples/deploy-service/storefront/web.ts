@@ -1,8 +1,8 @@
-import type { ModuleContext } from 'trueup';
+import type { KnownObject, ModuleContext } from 'trueup';
 
 const labels = { app: 'web' };
 
-export default ({ params: { tag } }: ModuleContext<{ tag: string }>) => [
+export default ({ params: { tag } }: ModuleContext<{ tag: string }>): KnownObject[] => [
   {
     apiVersion: 'apps/v1',
     kind: 'Deployment',
