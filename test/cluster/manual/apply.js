@@ -80,6 +80,7 @@ export function testApplyPages(r) {
     const comment = readFileSync(join(r.folder, 'review/comment.md'), 'utf8');
     expectShown(blocksOf('docs/how-to/review-in-ci.md', 'diff')[0], comment);
     await r.followAndCompare(context, 'docs/how-to/roll-back.md', { folder: 'review' });
+    await r.must('trueup delete -a shop -n shop');
   });
 
   test('a chart from a repository', () => {
