@@ -97,8 +97,7 @@ export class Scene {
     await this.#deliver(await this.commit(...third), {
       'platform/dashboards': 'PruneHeld',
       'shop/storefront': 'AwaitingApproval',
-      // Its Deployment fails only at its progress deadline.
-      'shop/checkout': 'Progressing',
+      'shop/checkout': 'Unhealthy',
     });
   }
 

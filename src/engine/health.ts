@@ -7,12 +7,14 @@ import type { Client, ListRequest } from '../kube/client.ts';
 import type { Discovery } from '../kube/discovery.ts';
 import { PODS, REPLICA_SETS, type Resource } from '../kube/resource.ts';
 import { syncErrorOf } from '../objects/conditions.ts';
+import { mapAt } from '../objects/data/values.ts';
 import { kindKey, kindKeyOf, objectKey, parseKindKey, parseRefKey } from '../objects/identity.ts';
 import { podTemplatePath } from '../objects/pods.ts';
 import { hidingFieldsBelow } from '../objects/readiness/hiding.ts';
 import { podFailureOf } from '../objects/readiness/pod-failure.ts';
 import { statusReaderFor, type StatusReader } from '../objects/readiness/rules.ts';
 import { childFinder, currentPods, type ChildFinder } from '../objects/readiness/workload.ts';
+import { selectorText, type LabelSelector } from '../objects/selectors.ts';
 import type { KubeObject } from '../objects/types.ts';
 import { PART_OF_LABEL } from '../objects/well-known.ts';
 import type { App } from './model/app.ts';
@@ -156,13 +158,34 @@ async function listMembers(
   return listIn(client, resource, namespaces, 1, { labelSelector: PART_OF_LABEL, metadataOnly });
 }
 
+/** @internal Why the current Pods of one workload will not become ready, if they show that and may be listed. */
+export async function lastingPodFailure(
+  client: Client,
+  resource: Resource,
+  ref: ObjectRef,
+): Promise<string | undefined> {
+  const workload = await client.with({ retryTimeout: LIST_RETRY_TIMEOUT }).get(resource, ref);
+  if (!workload) return undefined;
+  const labelSelector = selectorText(mapAt(workload, 'spec.selector') as LabelSelector);
+  const { diagnose, childrenOf } = await podDiagnosis(client, [workload], { labelSelector });
+  const { health, reason = '' } = diagnose(workload) ?? {};
+  return health === 'degraded' ? hidingFieldsBelow(workload, childrenOf)(reason) : undefined;
+}
+
 /** Tells a workload whose Pods crash from one that is only rolling out, which its own status does not. */
 async function podDiagnosis(
   client: Client,
   workloads: readonly KubeObject[],
+  options: ListRequest = {},
 ): Promise<{ diagnose: (object: KubeObject) => HealthVerdict | undefined; childrenOf: ChildFinder }> {
   const listFor = (resource: Resource, owners: readonly KubeObject[]): Promise<Listing> =>
-    listIn(client, resource, sortedUnique(owners.map(({ metadata }) => metadata.namespace ?? '')), MAX_POD_LISTS, {});
+    listIn(
+      client,
+      resource,
+      sortedUnique(owners.map(({ metadata }) => metadata.namespace ?? '')),
+      MAX_POD_LISTS,
+      options,
+    );
   const [pods, replicaSets] = await Promise.all([
     listFor(
       PODS,

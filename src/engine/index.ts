@@ -32,6 +32,7 @@ export {
   wasRolledBack,
   type Undo,
 } from './history.ts';
+export { lastingPodFailure } from './health.ts';
 export { listApps, listParents, summariseApps, type AppSummary } from './list.ts';
 export {
   APP_LABEL,

@@ -34,6 +34,7 @@ import { UndeclaredObjects } from './drift/undeclared-objects.ts';
 import type { Supervisor, SyncTarget } from './options.ts';
 import type { ObjectState, SyncReport } from './service.ts';
 import type { RenderedSource, SourceHandler } from './source/watcher.ts';
+import { PodFailures } from './status/pod-failures.ts';
 import { SyncRecorder } from './status/recorder.ts';
 
 /** Undeclared objects tend to appear several at once, and one plan can prune them all. */
@@ -49,6 +50,8 @@ export class AppSync implements SourceHandler {
   readonly #appReconciler: AppReconciler;
   readonly #undeclared: UndeclaredObjects;
   readonly #externalRuns: ExternalRunDetector;
+  /** Only for a supervisor, whose status must say by itself why an app is not ready. */
+  readonly #podFailures: PodFailures | undefined;
   readonly #namespaces: ProtectedNamespaces;
   /** Resolves when the sync record has been read. Nothing may be applied earlier, since the app may be paused. */
   readonly #controlsKnown = deferred();
@@ -90,6 +93,7 @@ export class AppSync implements SourceHandler {
       },
       onError: () => recorder.watchFailed(),
     }));
+    this.#podFailures = config.supervisor && new PodFailures(context, liveObjects);
     this.#undeclared = new UndeclaredObjects(app);
     this.#externalRuns = new ExternalRunDetector(context, driftReconciler, (delay) =>
       this.#appReconciler.enqueue(delay),
@@ -190,7 +194,7 @@ export class AppSync implements SourceHandler {
     if (!resource.verbs.includes('watch')) return { state: 'ready' };
     if (!this.#liveObjects.hasSynced(ref)) return { state: 'pending', message: 'its kind has not been listed yet' };
     if (!condition && !isInSync) return { state: live ? 'drifted' : 'missing' };
-    return this.#liveObjects.readinessOf(ref) ?? { state: 'ready' };
+    return this.#podFailures?.readinessOf(key) ?? this.#liveObjects.readinessOf(ref) ?? { state: 'ready' };
   }
 
   /** Unlike `#stateOf`, disregards drift. An object that is missing counts only if it is a Job that has finished. */
@@ -284,6 +288,7 @@ export class AppSync implements SourceHandler {
   }
 
   #onObjectChange(key: string, object: KubeObject | undefined): void {
+    this.#podFailures?.observe(key, this.#driftReconciler.desired.get(key));
     if (this.#driftReconciler.desired.has(key)) this.#driftController.enqueue(key);
     else if (this.#undeclared.needsPlan(key, object?.metadata)) this.#appReconciler.enqueue(DEBOUNCE);
   }
