@@ -1,0 +1,3 @@
+replicas: 1
+tag: '1.4'
+podAnnotations: {}
