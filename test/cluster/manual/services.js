@@ -102,7 +102,7 @@ async function rollBackInBrowser(address) {
     await page.getByRole('link', { name: 'Roll back to revision 1' }).click();
     await shows('web:1.4');
     await page.getByRole('button', { name: 'Roll back' }).click();
-    await page.getByRole('link', { name: 'Back to the app' }).waitFor();
+    await page.getByRole('heading', { name: 'Rolled back' }).waitFor();
   } finally {
     await browser.close();
   }
