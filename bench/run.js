@@ -24,8 +24,6 @@ const { values: flags, positionals } = parseArgs({
 const folder = positionals[0] && resolve(process.env.INIT_CWD ?? '.', positionals[0]);
 const [runs, firstRuns] = [Number(flags.runs), Number(flags['first-runs'])];
 const wants = (part) => flags.only.split(',').includes(part);
-/** The controllers are still making ReplicaSets and endpoints for a while after a first apply. */
-const SETTLE = 5000;
 /** Round trips in milliseconds: to a distant cluster, and one so long that only requests that wait for others count. */
 const [FAR, COUNTING] = [30, 400];
 
@@ -61,19 +59,23 @@ function record(scenario, tool, result) {
 /** Each tool has a control plane of its own, and they take turns, so that a machine whose speed drifts treats them alike. */
 function withControlPlanes([tool, ...rest], task, ready = []) {
   if (!tool) return task(ready);
-  return onFreshControlPlane((measure) => withControlPlanes(rest, task, [...ready, { ...tool, measure }]));
+  return onFreshControlPlane((measure, { untilIdle }) =>
+    withControlPlanes(rest, task, [...ready, { ...tool, measure, untilIdle }]),
+  );
 }
+
+const settled = (ready) => Promise.all(ready.map(({ untilIdle }) => untilIdle()));
 
 async function firstApply(scenario, ready, roundTrip) {
   declare(0);
   for (const { name, command, measure } of ready) {
-    await sleep(SETTLE);
+    await settled(ready);
     record(scenario, name, await measure(command(name === 'bare' ? 'create' : 'apply', manifests), 0, roundTrip));
   }
 }
 
 async function laterApplies(ready) {
-  await sleep(SETTLE);
+  await settled(ready);
   for (let run = 1; run <= runs; run++) {
     for (const [scenario, verb, revision] of [
       ['nothing changed', 'apply', run - 1],
@@ -103,12 +105,12 @@ async function distantApplies({ command, measure }) {
 async function otherSources({ command, measure }, env) {
   for (const [name, path] of Object.entries(same.sources)) {
     await measure(command('apply', path));
-    for (let run = 0; run < runs; run++)
-      record(`nothing changed, ${name}`, 'trueup', await measure(command('apply', path)));
+    const [scenario, renderer] = [`nothing changed, ${name}`, same.renderers[name]];
+    for (let run = 0; run < runs; run++) {
+      record(scenario, 'trueup', await measure(command('apply', path)));
+      if (renderer) record(scenario, 'the renderer alone', await timed(renderer, env));
+    }
   }
-  for (const [name, renderer] of Object.entries(same.renderers))
-    for (let run = 0; run < runs; run++)
-      record(`nothing changed, ${name}`, 'the renderer alone', await timed(renderer, env));
 }
 
 async function fromFolder(ready) {
@@ -121,7 +123,7 @@ async function fromFolder(ready) {
       await sleep(2000);
     }
   }
-  await sleep(SETTLE);
+  await settled(ready);
   for (let run = 0; run < runs; run++) {
     for (const { name, command, measure } of ready)
       record(`${basename(folder)}, nothing changed`, name, await measure(command('apply', folder)));
@@ -151,8 +153,8 @@ function report() {
         shown(seconds(tool), 3, ' s'),
         `${shown(Math.min(...times), 3)} to ${shown(Math.max(...times), 3)}`,
         ratio,
-        shown(most('requests'), 0),
-        shown(most('writes'), 0),
+        // The audit leaves out the bare client, which other benchmarks use to set a cluster up.
+        ...['requests', 'writes'].map((field) => (tool === 'bare' ? '' : shown(most(field), 0))),
         shown(most('megabytes'), 0, ' MB'),
       ];
       console.log(`| ${cells.join(' | ')} |`);

@@ -30,11 +30,13 @@ export function sameObjects(scratch, count) {
   write('kustomization/app.yaml', yaml);
   write('kustomization/kustomization.yaml', 'resources: [app.yaml]\n');
   const objects = loadAll(yaml);
-  const ofStage = (isFirst) => objects.filter(({ kind }) => (kind === 'Namespace') === isFirst).map(requestOf);
+  // In trueup's order: the sooner a workload exists, the more of the controllers' work falls into the measured time.
+  const stageOf = ({ kind }) => ({ Namespace: 0, Deployment: 2 })[kind] ?? 1;
+  const stages = [0, 1, 2].map((stage) => objects.filter((object) => stageOf(object) === stage).map(requestOf));
   const module = write('app.ts', moduleOf(loadAll(workload(1, 0)), Math.ceil(count / 100)));
   const kustomize = findTool('kustomize');
   return {
-    requests: write('requests.json', JSON.stringify([ofStage(true), ofStage(false)])),
+    requests: write('requests.json', JSON.stringify(stages)),
     sources: { YAML: write('app.yaml', yaml), TypeScript: module, ...(kustomize && { kustomization }) },
     renderers: kustomize ? { kustomization: [kustomize, 'build', kustomization] } : {},
   };

@@ -19,3 +19,9 @@ test.for([...PAGES, 'CONTRIBUTING.md'])('%s has no broken link', (page) => {
   });
   expect(broken.map(([link]) => link)).toEqual([]);
 });
+
+test('the index of the manual links to every page', () => {
+  const index = readFileSync(join(ROOT, 'docs/README.md'), 'utf8');
+  const pages = PAGES.filter((page) => !page.endsWith('README.md'));
+  expect(pages.filter((page) => !index.includes(`](${page.slice('docs/'.length)})`))).toEqual([]);
+});
