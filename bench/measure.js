@@ -8,6 +8,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { startSandbox } from '../scripts/support/sandbox.js';
 import { slowRelay } from './latency.js';
 
+if (process.platform !== 'linux') throw new Error('The benchmarks read /proc, so they need Linux.');
+
 const SERVERS = ['etcd', 'kube-apiserver', 'kube-controller-manager'];
 const AUDIT_POLICY = {
   apiVersion: 'audit.k8s.io/v1',

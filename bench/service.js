@@ -7,6 +7,8 @@ import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { TRUEUP } from '../scripts/support/tools.js';
 
+if (process.platform !== 'linux') throw new Error('The benchmarks read /proc, so they need Linux.');
+
 export { bareClient } from '../scripts/support/bare-client.js';
 
 export async function startService(args, env) {
