@@ -3,6 +3,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { processorTime } from './measure.js';
 
 const SERVERS = { 'kube-apiserver': 'API servers', etcd: 'etcd', 'kube-controller-manager': 'their controllers' };
 
@@ -13,12 +14,6 @@ export async function inParallel(items, task) {
       for (const item of waiting) await task(item);
     }),
   );
-}
-
-/** In seconds. Linux only. */
-function processorTime(pid) {
-  const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(' ').slice(13, 15);
-  return (Number(user) + Number(system)) / 100;
 }
 
 function processorTimes({ folder }) {
