@@ -5,7 +5,7 @@ import { type FieldHashes, type Policy } from '../../engine/index.ts';
 import type { InformerCache } from '../../kube/informer-cache.ts';
 import type { Resource } from '../../kube/resource.ts';
 import type { SharedInformer } from '../../kube/shared-informer.ts';
-import { equal } from '../../objects/data/values.ts';
+import { at, equal } from '../../objects/data/values.ts';
 import { isOurEntry } from '../../objects/fields.ts';
 import { revertsEdits } from '../../objects/foreign-marks.ts';
 import { kindKey, objectKey, refOf } from '../../objects/identity.ts';
@@ -102,6 +102,11 @@ export class LiveObjects {
     return this.get(ref)?.readiness as Readiness | undefined;
   }
 
+  /** Whether its controller has acted on its current generation, and it is not ready yet. */
+  isRollingOut(ref: ObjectRef): boolean {
+    return this.get(ref)?.isObserved === true && this.readinessOf(ref)?.state === 'progressing';
+  }
+
   list(): KubeObject[] {
     return this.#cache.informers().flatMap((informer) => informer.list());
   }
@@ -134,6 +139,7 @@ function transformFor(
     const managedFields = metadata.managedFields?.filter((entry) => keepsAllManagers || isOurEntry(entry));
     const readiness = (object as { [ASSUMED]?: boolean })[ASSUMED] ? JUST_WRITTEN : statusReader.readinessOf(object);
     const watched: WatchedMetadata = { ...metadata, managedFields, hashes: hashesOf?.(object) };
-    return { apiVersion, kind, metadata: watched, readiness };
+    const isObserved = at(object, 'status.observedGeneration') === metadata.generation;
+    return { apiVersion, kind, metadata: watched, readiness, isObserved };
   };
 }

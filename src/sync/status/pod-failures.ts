@@ -39,8 +39,7 @@ export class PodFailures {
   observe(key: string, desired: DesiredObject | undefined): void {
     if (!desired || !ROLLING_KINDS.includes(desired.kind)) return void this.#rolling.delete(key);
     const live = this.#liveObjects.get(desired.ref);
-    if (!live || this.#liveObjects.readinessOf(desired.ref)?.state !== 'progressing')
-      return void this.#rolling.delete(key);
+    if (!live || !this.#liveObjects.isRollingOut(desired.ref)) return void this.#rolling.delete(key);
     const version = `${live.metadata.uid} ${live.metadata.generation}`;
     if (this.#rolling.get(key)?.version === version) return;
     this.#rolling.set(key, { desired, version });
