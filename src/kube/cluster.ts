@@ -1,4 +1,6 @@
 import { systemClock, type Clock } from '../base/clock.ts';
+import { TrueupError } from '../base/errors.ts';
+import { nearest } from '../base/nearest.ts';
 import type { Environment } from '../base/programs.ts';
 import { DEFAULT_TIMINGS, type Timings } from '../base/timings.ts';
 import type { OnSlowPlugin } from './auth/exec-plugin.ts';
@@ -73,9 +75,21 @@ export class Cluster {
   }
 }
 
+function isMisspeltKubeconfigText(name: string): boolean {
+  return name !== 'kubeconfigText' && nearest(name, ['kubeconfigText'], 2) !== undefined;
+}
+
 /** Finds a cluster and its credentials as kubectl does. */
 export async function connect(options: ConnectOptions = {}): Promise<Cluster> {
   const { kubeconfig, kubeconfigText, context, as, asGroups, asUid, env = process.env } = options;
+  // Other unknown options are passed over, but without this one the program would write to the user's own cluster.
+  const misspelt = kubeconfigText === undefined && Object.keys(options).find(isMisspeltKubeconfigText);
+  if (misspelt)
+    throw new TrueupError({
+      code: 'InvalidArgument',
+      message: `${misspelt} is no option`,
+      hint: 'write kubeconfigText',
+    });
   const config = loadRestConfig({ kubeconfig, kubeconfigText, context, env });
   const overrides = {
     ...(as && { as }),

@@ -311,6 +311,7 @@ test('a kubeconfig from memory stands alone, and is never quoted', async (contex
   for (const kubeconfigText of [text, [JSON.stringify(rest), JSON.stringify({ clusters, users })]])
     expect(await listApps(await connect({ kubeconfigText, env: {} }), { namespace: t.ns })).toEqual([]);
   const wrong = [
+    { kubeConfigText: text },
     { kubeconfigText: '' },
     { kubeconfigText: [] },
     { kubeconfigText: t.config },
@@ -323,7 +324,7 @@ test('a kubeconfig from memory stands alone, and is never quoted', async (contex
   ];
   const errors = await Promise.all(wrong.map((options) => failureOf(connect({ ...options, env: t.env }))));
   expect(errors.map(({ code }) => code)).toEqual([
-    ...Array(6).fill('InvalidArgument'),
+    ...Array(7).fill('InvalidArgument'),
     'NoCluster',
     'InvalidKubeconfig',
     'InvalidSyntax',
