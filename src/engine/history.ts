@@ -120,9 +120,14 @@ export function addsRevision(plan: Plan): boolean {
   return digestOfPlan(data) !== data.parent?.history.at(-1)?.digest;
 }
 
-/** For a front end that watches readiness itself. */
+/** For a front end that watches readiness itself. Once a later revision exists, the ready objects may be that one's. */
 export function markRevisionReady(client: Client, app: App, number: number): Promise<void> {
-  return amendRevision(client, app, number, (revision) => revision.ready === false && { ...revision, ready: true });
+  return amendRevision(
+    client,
+    app,
+    number,
+    (revision, isLatest) => isLatest && revision.ready === false && { ...revision, ready: true },
+  );
 }
 
 /** For a source that has changed to just what a rollback restored, and so adds no revision. */
@@ -135,11 +140,11 @@ async function amendRevision(
   client: Client,
   app: App,
   number: number,
-  amend: (revision: StoredRevision) => StoredRevision | false,
+  amend: (revision: StoredRevision, isLatest: boolean) => StoredRevision | false,
 ): Promise<void> {
   const parent = await readApplySetParent(client, app);
   const revision = parent?.history.find((one) => one.number === number);
-  const amended = revision && amend(revision);
+  const amended = revision && amend(revision, revision === parent?.history.at(-1));
   if (!parent?.key || parent.state === 'running' || !amended) return;
   const revisions = parent.history.map((one) => (one === revision ? amended : one));
   await new ApplySetWriter(app, parent, parent.key).recordWait(client, revisions);

@@ -91,6 +91,7 @@ async function runOperator(context, t) {
     await t.kubectl('delete service blog --wait=false');
     await running.logged('child created', { object: /Service/ }, 60_000);
     await t.kubectl('delete', `websites.${t.group}`, 'blog --timeout 60s');
+    await running.logged('child deleted', { object: /Service/ });
     expect(running.all('child deleted', { object: /Service/ })).toHaveLength(1);
     await running.ready();
   };

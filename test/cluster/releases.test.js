@@ -1,6 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { markRevisionReady } from '../../src/engine/history.ts';
+import { appNamed } from '../../src/engine/model/app.ts';
 import { history } from '../../src/index.ts';
 import { fixture, ok } from '../support/fixture.js';
 import { CANARY_FIRST, colour, fleetFixture, replicas, statesOf } from '../support/fleet.js';
@@ -234,6 +236,16 @@ describe.concurrent('a revision', () => {
     expect(await rollback()).toContain('to revision 2');
     expect(await rollback(revisions[0].release)).toContain('to revision 1');
     expect((await revisionsOf(t)).at(-1).release).toBe(revisions[0].release);
+  });
+
+  test('is not made ready by the objects that a later one has restored', async (context) => {
+    const t = await fixture(context);
+    ok(await t.apply([web()]));
+    expect((await t.apply([web({ simulate: 'crash-loop' })], '--wait')).code).toBe(2);
+    ok(await t.trueup(['rollback -a app -n', t.ns]));
+    // As a sync does that sees the objects before it has heard of the rollback.
+    await markRevisionReady(t.client, appNamed('app', t.ns), 2);
+    expect((await revisionsOf(t)).map(({ ready }) => ready)).toEqual([undefined, false, undefined]);
   });
 
   test('succeeds although the parent is labelled during the wait', async (context) => {

@@ -325,8 +325,9 @@ describe.concurrent('trueup ui', () => {
     const stream = await agent.follow(`app=${id}`);
     await stream.until(() => stream.rows.get(id)?.clusters && stream.last('app'));
     await edit(f.t, CONFIG_MAPS, 'settings', { data: { colour: 'edited' } }, f.nsOf('c'));
-    await stream.until(() => statesOf(stream.last('app')).c === 'drifted');
-    expect(stream.last('app').summary.message).toMatch(/^In c, ConfigMap \S+ has drifted/);
+    // The sentence is read before the states, so it can be one event behind them.
+    await stream.until(() => /^In c, ConfigMap \S+ has drifted/.test(stream.last('app').summary.message));
+    expect(statesOf(stream.last('app')).c).toBe('drifted');
     const object = `apps/${id}/object?${queryOf({ kind: 'ConfigMap', namespace: f.nsOf('c'), name: 'settings' })}`;
     expect((await agent.get(`${object}&cluster=c`)).drift).toMatchObject([{ before: 'edited', after: 'blue' }]);
     expect((await agent.tryGet(object)).status).toBe(400);

@@ -64,10 +64,12 @@ function syncLines(sync: NonNullable<AppStatus['sync']>): Line[] {
   if (held) lines.push(noticeLine(held, '`trueup allow-prune` lets it go ahead'));
   const subject = refused?.commit ? `Commit ${refused.commit}` : 'The source';
   if (waiting) lines.push([['yellow', `The newest source is not applied: ${describeWait(waiting)}.`]]);
-  const rollback = wasRolledBackByHand(sync) ? 'was rolled back by hand' : 'was applied, failed, and was rolled back';
+  const rollback = wasRolledBackByHand(sync)
+    ? 'was rolled back by hand, which holds until the source changes'
+    : 'was applied, failed, and was rolled back';
   const verdict = wasSourceRolledBack(sync) ? rollback : 'is refused, and has changed nothing';
   if (refused) lines.push([['red', `${subject} ${verdict}.`]]);
-  const errors = [...(refused?.problems ?? []), ...problems];
+  const errors = [...(refused?.problems ?? []), ...problems].filter(({ code }) => code !== 'RollbackHolds');
   return [...lines, ...errors.flatMap((problem) => problemLines(problem, 'error'))];
 }
 
