@@ -171,7 +171,10 @@ await withFleet(async (fleet) => {
     before = writes();
     service = await start();
     await sleep(15_000);
-    console.log(`writes after a restart: ${writes() - before}`);
+    const restarting = writesIn(sandbox)
+      .slice(before)
+      .map((line) => JSON.parse(line));
+    console.log(`writes after a restart: ${tally(restarting)}`);
 
     members.at(-1).close();
     await sandbox.command('stop', names.at(-1));
