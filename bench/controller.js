@@ -133,7 +133,7 @@ for (const mode of values.only.split(',')) {
       const syncs = async () =>
         Number(/^workqueue_work_duration_seconds_count\S* (\d+)/m.exec(await controller.metrics())[1]);
       console.log(describeConvergence(mode, run, floor));
-      console.log(`${mode}: requests until then: ${tally(first)}`);
+      console.log(`${mode}: ${await syncs()} syncs until then, with these requests: ${tally(first)}`);
       if (values.convergence) return;
       await sleep(3000);
       const before = await syncs();
