@@ -213,7 +213,10 @@ export class AppReconciler {
     if (!(error instanceof TrueupError) || error instanceof ApiError || error instanceof ConnectionError) throw error;
     this.#refused = source;
     if (this.#candidate === source) this.#context.recorder.refused(error.problems, source.commit);
-    if (this.#candidate === source && hasCode(error.problems, 'RollbackHolds')) return this.clearSource();
+    if (this.#candidate === source && hasCode(error.problems, 'RollbackHolds')) {
+      if (this.#current && !isStored(this.#current)) this.#current = undefined;
+      return this.clearSource();
+    }
     this.fallBackToHistory();
     // Throwing has the source tried again. It may become valid, as when a CRD gains the field that it lacked.
     throw new ReportedError();
@@ -245,7 +248,8 @@ export class AppReconciler {
     const source = this.#current;
     if (!source) return;
     const plan = await this.#plan(source).catch((error: unknown) => {
-      if (!hasCode(problemsOf(error), 'RollbackHolds')) throw error;
+      // A stale rendering never becomes valid again, and the new one may be refused or have to wait.
+      if (!['RollbackHolds', 'StaleRender'].some((code) => hasCode(problemsOf(error), code))) throw error;
       if (!isStored(source)) recorder.refused(problemsOf(error), source.commit);
       this.#returnToHistory();
     });

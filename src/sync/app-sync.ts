@@ -175,7 +175,9 @@ export class AppSync implements SourceHandler {
     return [...records, ...this.#liveObjects.informers()].flatMap((informer) => {
       const { error, isServed } = informer;
       if (!(error instanceof (records.includes(informer) ? TrueupError : ApiError)) || !isServed) return [];
-      return { code: 'WatchFailed', message: `${describeWatch(informer)} cannot be watched: ${error.message}` };
+      const message = `${describeWatch(informer)} cannot be watched: ${error.message}`;
+      const hint = "bind that user to a role that covers the app's objects, and the Secrets of its namespace";
+      return { code: 'WatchFailed', message, ...(error instanceof ApiError && error.status === 403 && { hint }) };
     });
   }
 

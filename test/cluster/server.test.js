@@ -121,7 +121,10 @@ describe.concurrent('an App', () => {
 
   test("says which of a chart's versions a rollback has restored, and why, also to its next worker", async (context) => {
     const [t, charts] = await Promise.all([s.fixture(context), chartServer(context)]);
-    const publish = (version, files) => charts.publish('shop', version, packed('shop', version, files));
+    // A rollback makes the rendering of a chart stale if the chart can see its release.
+    const notes = { 'templates/_seen.tpl': '{{ define "seen" }}{{ .Release.IsUpgrade }}{{ end }}' };
+    const publish = (version, files) =>
+      charts.publish('shop', version, packed('shop', version, { ...notes, ...files }));
     publish('1.0.0');
     await t.app('shop', { source: { chart: { repository: charts.url, name: 'shop' } }, rollbackOnFailure: true });
     await t.until('shop', 'Deployed');
@@ -130,6 +133,8 @@ describe.concurrent('an App', () => {
     await t.until('shop', 'Deployed', { commit: '1.1.0' });
     ok(await on(t, 'rollback'));
     await t.until('shop', 'RolledBack', { commit: '1.0.0', attemptedCommit: '1.1.0' });
+    await t.kubectl('delete configmap shop');
+    await eventually(async () => (await t.list('ConfigMap')).some(({ data }) => data?.version === '1.0.0'));
 
     publish('1.2.0', { 'templates/job.yaml': JSON.stringify(job('broken', { simulate: 'fail', backoffLimit: 0 })) });
     await t.refresh('shop');

@@ -71,11 +71,16 @@ export const CLUSTER: Record<ClusterStatus['state'] | ClusterState, Look> = {
   halted: warning('Halted'),
 };
 
-export const REVISION: Record<Revision['state'], Look> = {
+const REVISION: Record<Revision['state'], Look> = {
   succeeded: good('Succeeded'),
   failed: bad('Failed'),
   waiting: busy('Waiting'),
 };
+
+/** A sync does not wait, so its run succeeds whether or not the objects become ready. */
+export function revisionLook({ state, ready }: Pick<Revision, 'state' | 'ready'>): Look {
+  return state === 'succeeded' && ready === false ? warning('Not ready') : REVISION[state];
+}
 
 /** One look for an object, where there is no room for its readiness and its drift. */
 export function lookOf({ state, drift, kept, protected: protection }: ObjectStatus): Look {

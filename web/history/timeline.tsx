@@ -1,6 +1,6 @@
 import type { Revision } from '../api/types.ts';
 import { Commit } from '../domain/commit.tsx';
-import { REVISION } from '../domain/looks.ts';
+import { revisionLook } from '../domain/looks.ts';
 import { appPath } from '../domain/paths.ts';
 import { here } from '../lib/router.ts';
 import { capitalise, classes, visible } from '../lib/text.ts';
@@ -22,8 +22,8 @@ interface Props {
 export function Timeline({ id, revisions, selected, mayRollBack }: Props) {
   return (
     <ol class="card timeline" aria-label="Revisions">
-      {revisions.map(({ name, number, state, time, commit, description, user, changed, rolledBack }, index) => {
-        const { icon, tone, label } = REVISION[state];
+      {revisions.map(({ name, number, state, ready, time, commit, description, user, changed, rolledBack }, index) => {
+        const { icon, tone, label } = revisionLook({ state, ready });
         const changes = describeCounts([{ ...changed, unchanged: 0 }], 'past');
         // A sync's description starts with the commit, which has a line of its own.
         const remark = description?.replace(/^commit [\da-f]+(, |$)/, '');
@@ -35,7 +35,7 @@ export function Timeline({ id, revisions, selected, mayRollBack }: Props) {
                 Revision {number}
               </a>
               {index === 0 && <span class="tag">Current</span>}
-              <span class={state === 'succeeded' ? 'unseen' : 'tag'}>{label}</span>
+              <span class={tone === 'good' ? 'unseen' : 'tag'}>{label}</span>
               {rolledBack && <span class="tag">Rolled back</span>}
               <Time at={time} />
             </div>

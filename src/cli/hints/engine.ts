@@ -4,7 +4,7 @@ export const engine: Hints = {
   AlreadyOwned: ({ hint }) => (hint ? { hint: 'pass --adopt to take it over' } : {}),
   AppNamespaceNotFound: 'pass --create-namespace, or add the Namespace to the app',
   AppNotFound:
-    "`trueup list` shows the apps; if the app's parent Secret was deleted, --sweep finds the app's objects by their label",
+    "`trueup list` shows the apps, and `kubectl get apps` a server's Apps that have not deployed yet; if the app's parent Secret was deleted, --sweep finds the app's objects by their label",
   LifecycleHookFailed: 'running the command again resumes at this hook; --skip-hooks continues without hooks',
   LeaseHeld: 'wait for the other run to finish, or raise --timeout',
   MembersOrphaned: '`trueup delete --sweep` finds these objects again by their label',

@@ -124,7 +124,9 @@ export class ClusterRunView {
     const { rows } = this.#session.err.size;
     const waits = [...this.#waits].slice(0, Math.min(MOST_WAITS_SHOWN, rows - 3));
     const doing =
-      this.#finished < this.#total ? `${this.#finished}/${this.#total} done` : `waiting for ${this.#waits.size}`;
+      this.#finished < this.#total || this.#waits.size === 0
+        ? `${this.#finished}/${this.#total} done`
+        : `waiting for ${this.#waits.size}`;
     const spinner = SPINNER[Math.floor(elapsed / 80) % SPINNER.length];
     const heading = `${spinner} ${doing}, ${describeDuration(Math.floor(elapsed / 1000) * 1000)}`;
     this.#lines.draw([heading, ...waits.map(([object, message]) => `  ${object}: ${message}`)]);

@@ -1,7 +1,7 @@
 // From what an App's syncs report, the one sentence that says why it is not deployed. Pure.
 
 import { plural } from '../../base/collections.ts';
-import { describeProblem, describeRef, type Problem } from '../../base/errors.ts';
+import { describeProblem, describeRef, hasCode, type Problem } from '../../base/errors.ts';
 import {
   isWrite,
   wasRolledBackByHand,
@@ -106,7 +106,9 @@ function sourceVerdict(
       ? 'was rolled back'
       : isRolledBack
         ? 'failed, and was rolled back'
-        : 'is refused';
+        : hasCode(refused.problems, 'FetchFailed')
+          ? 'is not available, and will be fetched again'
+          : 'is refused';
     const causes = refused.problems.filter(({ code }, index) => index === 0 || code !== 'RolledBack');
     const message = `${describeVersion(subject, attemptedCommit)} ${what}: ${describeProblems(causes)}`;
     return { reason: isRolledBack ? 'RolledBack' : 'SourceRefused', message, attemptedCommit };

@@ -99,6 +99,7 @@ async function rollBackInBrowser(address) {
     await page.keyboard.press('Escape');
     await page.getByRole('link', { name: 'History' }).click();
     await shows('Upgrade web to 1.5');
+    await shows('Not ready');
     await page.getByRole('link', { name: 'Roll back to revision 1' }).click();
     await shows('web:1.4');
     await page.getByRole('button', { name: 'Roll back' }).click();
