@@ -107,3 +107,7 @@ export function attempt<Result>(action: () => Result): Result | undefined {
     return undefined;
   }
 }
+
+export function hasCode(problems: readonly Problem[], wanted: string): boolean {
+  return problems.some(({ code }) => code === wanted);
+}

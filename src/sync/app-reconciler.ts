@@ -2,7 +2,7 @@
 
 import { childController, deferred, NO_LONGER_NEEDED } from '../base/async.ts';
 import { backoff } from '../base/clock.ts';
-import { problemsOf, TrueupError, type Problem } from '../base/errors.ts';
+import { hasCode, problemsOf, TrueupError, type Problem } from '../base/errors.ts';
 import {
   addsRevision,
   endRollbackHold,
@@ -55,8 +55,6 @@ const [VALIDATE, REAPPLY] = ['validate', 'reapply'];
 const BACKOFF = { firstBackoff: 1000, longestBackoff: 60_000 };
 const AWAITING_APPROVAL = { reason: 'AwaitingApproval', message: 'waits for approval' };
 const PAUSED = { reason: 'Paused', message: 'waits for the app to be resumed' };
-
-const hasCode = (problems: readonly Problem[], wanted: string): boolean => problems.some(({ code }) => code === wanted);
 
 export class AppReconciler {
   readonly #context: SyncContext;
