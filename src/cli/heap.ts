@@ -1,6 +1,7 @@
 // V8 lets a heap grow to four times what is live before it collects. That is quick, and costly once much is live.
 
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 
 const MEBIBYTE = 2 ** 20;
 
@@ -18,7 +19,12 @@ function onceHeapExceeds(bytes: number, interval: number, setFlags: () => void):
 }
 
 export function limitHeapGrowthOnceLarge(): void {
-  onceHeapExceeds(100 * MEBIBYTE, 250, limitHeapGrowth);
+  onceHeapExceeds(100 * MEBIBYTE, 250, () => {
+    limitHeapGrowth();
+    // The last collection has set the next limit already, and only another sets it anew.
+    setFlagsFromString('--expose-gc');
+    runInNewContext('gc()');
+  });
 }
 
 /**
